@@ -1,0 +1,1 @@
+"""OTLP in, traces out: receivers, span storage, dialect readers, the trace model and search."""

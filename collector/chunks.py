@@ -1,0 +1,107 @@
+"""Split an export into chunks. A chunk is one trace's records from one request, as compressed OTLP protobuf."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import zstandard
+from google.protobuf.message import DecodeError
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord, LogsData
+from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
+
+from tracegrade.collector.masking import mask_credentials, may_hold_credentials
+from tracegrade.collector.model import is_content_record
+from tracegrade.collector.otlp.schemas import Envelope, enclose
+from tracegrade.collector.otlp.signals import Malformed, Signal, TooLarge
+
+_NO_TRACE = bytes(16)
+_NO_SPAN = bytes(8)
+_BAD_TRACE_ID = "the trace id is not 16 bytes (32 hex digits in JSON), or is all zeros"
+_BAD_SPAN_ID = "the span id is not 8 bytes (16 hex digits in JSON), or is all zeros"
+_BAD_PARENT_ID = "the parent span id is neither empty nor 8 bytes (16 hex digits in JSON)"
+
+
+@dataclass(slots=True)
+class Chunk:
+    trace_id: bytes
+    records: int
+    size: int
+    payload: bytes
+
+
+@dataclass(slots=True)
+class SplitExport:
+    chunks: list[Chunk] = field(default_factory=list)
+    rejected: Counter[str] = field(default_factory=Counter)  # records, by the reason
+
+
+def split_export(signal: Signal, body: bytes, max_bytes: int) -> SplitExport:
+    """Check ids, mask credentials and group by trace. `max_bytes` bounds the chunks before compression."""
+    try:
+        # The full parse proves that what is stored can be read. The envelope then hands out each record's own bytes.
+        export = (TracesData if signal is Signal.TRACES else LogsData).FromString(body)
+        envelope = Envelope.FromString(body)
+    except DecodeError as error:
+        raise Malformed(f"The body is not an OTLP export of {signal.value}: {error}") from None
+    masking = may_hold_credentials(body)
+    split = SplitExport()
+    pieces: dict[bytes, list[bytes]] = {}
+    counts: Counter[bytes] = Counter()
+    for raw_resource, scope, raw_scope, records in _scopes(export, envelope, masking):
+        if masking:
+            raw_scope.scope = _masked(scope, raw_scope.scope)
+        groups: dict[bytes, list[bytes]] = {}
+        for record, raw in zip(records, raw_scope.spans, strict=True):
+            if signal is Signal.LOGS and not _is_kept(record):
+                continue
+            if fault := _id_fault(record, signal):
+                split.rejected[fault] += 1
+            else:
+                groups.setdefault(record.trace_id, []).append(_masked(record, raw) if masking else raw)
+        for trace_id, group in groups.items():
+            encoded = enclose(raw_resource, raw_scope, group)
+            if (max_bytes := max_bytes - len(encoded)) < 0:
+                raise TooLarge("The resource, stored with each trace, makes this request too large. Send fewer traces.")
+            # Protobuf messages laid end to end are one message.
+            pieces.setdefault(trace_id, []).append(encoded)
+            counts[trace_id] += len(group)
+    compress = zstandard.ZstdCompressor(level=1).compress
+    for trace_id, parts in pieces.items():
+        plain = b"".join(parts)
+        split.chunks.append(Chunk(trace_id, counts[trace_id], len(plain), compress(plain)))
+    return split
+
+
+def _scopes(export: TracesData | LogsData, envelope: Any, masking: bool) -> Iterator[tuple[Any, Any, Any, Any]]:
+    """For each scope: its raw resource, itself parsed and raw, and its parsed records."""
+    traces = isinstance(export, TracesData)
+    resources: Any = export.resource_spans if isinstance(export, TracesData) else export.resource_logs
+    for resource, raw_resource in zip(resources, envelope.resource_spans, strict=True):
+        if masking:
+            raw_resource.resource = _masked(resource.resource, raw_resource.resource)
+        scopes = resource.scope_spans if traces else resource.scope_logs
+        for scope, raw_scope in zip(scopes, raw_resource.scope_spans, strict=True):
+            yield raw_resource, scope.scope, raw_scope, scope.spans if traces else scope.log_records
+
+
+def _is_kept(record: LogRecord) -> bool:
+    named = (pair.value.string_value for pair in record.attributes if pair.key == "event.name")
+    return is_content_record(record.event_name or next(named, ""))
+
+
+def _id_fault(record: Any, signal: Signal) -> str | None:
+    if len(trace_id := record.trace_id) != 16 or trace_id == _NO_TRACE:
+        return _BAD_TRACE_ID
+    if len(span_id := record.span_id) != 8 or span_id == _NO_SPAN:
+        return _BAD_SPAN_ID
+    if signal is Signal.TRACES and len(record.parent_span_id) not in (0, 8):
+        return _BAD_PARENT_ID
+    return None
+
+
+def _masked(message: Any, raw: bytes) -> bytes:
+    if not may_hold_credentials(raw):
+        return raw
+    mask_credentials(message)
+    return bytes(message.SerializeToString())

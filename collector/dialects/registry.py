@@ -1,0 +1,61 @@
+"""Every convention, and the order in which they are asked. One span may speak several."""
+
+from dataclasses import fields
+from typing import Any
+
+from tracegrade.collector.dialects.adk import ADK
+from tracegrade.collector.dialects.ballerina import BALLERINA
+from tracegrade.collector.dialects.convention import Convention, Facts
+from tracegrade.collector.dialects.genai import GENAI, OLDER_GENAI
+from tracegrade.collector.dialects.langfuse import LANGFUSE
+from tracegrade.collector.dialects.openinference import OPENINFERENCE
+from tracegrade.collector.dialects.openllmetry import OPENLLMETRY
+from tracegrade.collector.dialects.span import Kind, Span, attribute
+from tracegrade.collector.dialects.vercel import VERCEL
+from tracegrade.collector.json_text import json_or_text
+
+# The more particular a marker, the earlier: most of these conventions also set GenAI attributes.
+_CONVENTIONS = (VERCEL, LANGFUSE, ADK, BALLERINA, OPENLLMETRY, OPENINFERENCE, GENAI, OLDER_GENAI)
+_NAMESPACES = tuple(prefix for convention in _CONVENTIONS for prefix in convention.namespaces)
+_METADATA_PREFIXES = tuple(prefix for convention in _CONVENTIONS for prefix in convention.metadata_prefixes)
+
+
+def _led_by(leader: Convention) -> Facts:
+    order = (leader, GENAI, *_CONVENTIONS)
+    return Facts(
+        **{
+            fact.name: tuple(dict.fromkeys(source for each in order for source in getattr(each.facts, fact.name)))
+            for fact in fields(Facts)
+        }
+    )
+
+
+ALL_FACTS = _led_by(GENAI)
+_CLAIMS = [(marker, each.kind, facts) for each in _CONVENTIONS for facts in [_led_by(each)] for marker in each.markers]
+
+
+def classify(span: Span) -> None:
+    """Set the span's kind, and the sources from which its facts are read."""
+    attributes = span.attributes
+    for marker, kind_of, facts in _CLAIMS:
+        if marker in attributes and (kind := kind_of(span)) is not None:
+            span.kind, span.sources = kind, facts
+            return
+    span.kind, span.sources = Kind.OTHER, ALL_FACTS
+
+
+def application_name(key: str) -> str:
+    """An attribute's name as the application gave it, without the prefix that an instrumentation adds."""
+    if key.startswith(_METADATA_PREFIXES):
+        return next(key.removeprefix(prefix) for prefix in _METADATA_PREFIXES if key.startswith(prefix))
+    return key
+
+
+def application_attributes(attributes: Any) -> dict[str, Any]:
+    found = {}
+    for key in attributes:
+        if not (name := application_name(key)).startswith(_NAMESPACES):
+            found[name] = attribute(attributes, key)
+    if isinstance(metadata := json_or_text(attribute(attributes, "metadata")), dict):  # OpenInference's way
+        found.update((name, value) for name, value in metadata.items() if not name.startswith(_NAMESPACES))
+    return found

@@ -1,0 +1,98 @@
+"""Read the traces that have new chunks, and bring their summaries up to date."""
+
+from collections import Counter
+from typing import Any
+
+from msgspec import msgpack
+from sqlalchemy import Connection, bindparam, select
+
+from tracegrade.collector.chunk_store import READ_DELAY_PER_BYTE, TraceLoader, batch_length
+from tracegrade.collector.summary import Listing, Summary, summarise
+from tracegrade.collector.tables import open_traces, services, settled_traces, summaries, trace_tags, unread
+from tracegrade.collector.text_search import store_texts
+from tracegrade.store.bulk import delete_where_in, insert_rows
+from tracegrade.store.database import Database
+
+_BATCH = 1000
+_SUMMARY_UPDATE = ", ".join(f"{name} = excluded.{name}" for name in summaries.c.keys()[1:])
+_SERVICE_UPDATE = (
+    "traces = services.traces + excluded.traces, spans = services.spans + excluded.spans, last_seen = "
+    "CASE WHEN excluded.last_seen > services.last_seen THEN excluded.last_seen ELSE services.last_seen END"
+)
+
+
+def index_batch(database: Database, loader: TraceLoader, now: int) -> int:
+    """Returns how many traces it took. Doing a batch twice changes nothing."""
+    with database.read() as connection:
+        query = select(unread.c.trace_key, unread.c.size, unread.c.heard_at).where(unread.c.read_after <= now)
+        due = connection.execute(query.order_by(unread.c.trace_key).limit(_BATCH)).all()
+        if not due:
+            return 0
+        due = due[: batch_length(size for _, size, _ in due)]
+        sizes = {key: size for key, size, _ in due}
+        heard = {key: heard_at for key, _, heard_at in due}
+        traces = loader.load(connection, sizes)
+    read = {key: summarise(trace, heard[key]) for key, trace in traces}
+    with database.write() as connection:
+        _mark_read(connection, sizes, now)
+        _store(connection, read, heard)
+    return len(due)
+
+
+def _mark_read(connection: Connection, sizes: dict[int, int], now: int) -> None:
+    query = select(unread.c.trace_key, unread.c.size).where(unread.c.trace_key.in_(sizes))
+    current = connection.execute(query.order_by(unread.c.trace_key).with_for_update()).all()
+    delete_where_in(connection, unread.c.trace_key, [key for key, size in current if size == sizes[key]])
+    if grown := [key for key, size in current if size != sizes[key]]:
+        later = now + unread.c.size * READ_DELAY_PER_BYTE
+        connection.execute(unread.update().where(unread.c.trace_key.in_(grown)).values(read_after=later))
+
+
+def _store(connection: Connection, read: dict[int, Summary], heard: dict[int, int]) -> None:
+    query = select(summaries).where(summaries.c.trace_key.in_(read)).order_by(summaries.c.trace_key)
+    before = {row.trace_key: row for row in connection.execute(query.with_for_update(key_share=True))}
+    # A resend adds no record, so it changes nothing.
+    changed = {key: new for key, new in read.items() if key not in before or new.records > before[key].records}
+    replaced = {key: row for key, row in before.items() if key in changed}
+    rows = [
+        (
+            *(key, replaced[key].revision + 1 if key in replaced else 1, new.records, new.start_time, new.sample),
+            *(new.service, new.version, new.environment, msgpack.encode(new.listing), msgpack.encode(new.tags)),
+        )
+        for key, new in changed.items()
+    ]
+    upsert = f"(trace_key) DO UPDATE SET {_SUMMARY_UPDATE}" if replaced else ""
+    insert_rows(connection, summaries, rows, on_conflict=upsert)
+    _store_tags(connection, changed, replaced)
+    store_texts(connection, [(key, new.input, new.output) for key, new in changed.items()], replaced)
+    _count_services(connection, changed, replaced, heard)
+    delete_where_in(connection, open_traces.c.trace_key, replaced)
+    delete_where_in(connection, settled_traces.c.trace_key, replaced)
+    insert_rows(connection, open_traces, [(key, new.whole, heard[key]) for key, new in changed.items()])
+
+
+def _store_tags(connection: Connection, changed: dict[int, Summary], replaced: dict[int, Any]) -> None:
+    new = {(tag, summary.start_time, key) for key, summary in changed.items() for tag in summary.tags}
+    old = {(tag, row.start_time, key) for key, row in replaced.items() for tag in msgpack.decode(row.tags)}
+    if gone := [dict(zip(trace_tags.c.keys(), row, strict=True)) for row in old - new]:
+        connection.execute(trace_tags.delete().where(*(column == bindparam(column.key) for column in trace_tags.c)), gone)
+    insert_rows(connection, trace_tags, sorted(new - old))
+
+
+def _count_services(
+    connection: Connection, changed: dict[int, Summary], replaced: dict[int, Any], heard: dict[int, int]
+) -> None:
+    traces: Counter[str] = Counter()
+    spans: Counter[str] = Counter()
+    last_seen: dict[str, int] = {}
+    for key, summary in changed.items():
+        for name, count in summary.listing.spans_by_service.items():
+            traces[name] += 1
+            spans[name] += count
+            last_seen[name] = max(last_seen.get(name, 0), heard[key])
+    for row in replaced.values():
+        earlier = msgpack.decode(row.listing, type=Listing).spans_by_service
+        traces.subtract(earlier.keys())
+        spans.subtract(earlier)
+    rows = [(name, traces[name], spans[name], last_seen.get(name, 0)) for name in sorted(traces)]
+    insert_rows(connection, services, rows, on_conflict=f"(name) DO UPDATE SET {_SERVICE_UPDATE}")

@@ -1,0 +1,33 @@
+"""JSON as instrumentations really write it."""
+
+import re
+from typing import Any
+
+from pydantic_core import from_json, to_json
+
+# An escaped backslash, a whole surrogate pair, or (captured) half of one.
+_SURROGATE = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
+
+
+def mend_split_characters(document: bytes) -> bytes:
+    """JavaScript cuts strings in the middle of an emoji. The half that is left becomes U+FFFD."""
+    return _SURROGATE.sub(lambda match: rb"\ufffd" if match[1] else match[0], document)
+
+
+def parse_json(text: str) -> Any:
+    """Raises ValueError unless `text` is JSON, at most 200 levels deep. Python's NaN and Infinity are accepted."""
+    return from_json(mend_split_characters(text.encode()) if "\\ud" in text else text)
+
+
+def json_or_text(value: Any) -> Any:
+    """The value that a JSON string spells. Any other value is returned as it is."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return parse_json(value)
+    except ValueError:
+        return value
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else to_json(value).decode()

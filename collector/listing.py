@@ -1,0 +1,101 @@
+"""Lists of traces and services."""
+
+from typing import Any, Literal, NamedTuple
+
+from msgspec import msgpack, structs
+from pydantic import BaseModel, Field
+from sqlalchemy import ColumnElement, Connection, FromClause, Select, exists, select
+
+from tracegrade.collector.filters import TraceFilter
+from tracegrade.collector.summary import Listing
+from tracegrade.collector.tables import services, settled_traces, summaries, trace_tags, trace_texts, traces
+from tracegrade.store.paging import Page, PageRequest, fetch_page
+from tracegrade.store.times import TimeRange, Timestamp
+
+_SHOWN_CHARACTERS = 2000
+
+
+class Service(BaseModel):
+    name: str
+    traces: int
+    spans: int
+    last_seen: Timestamp
+
+
+class TraceHeader(BaseModel):
+    """What a list row and a whole trace both say."""
+
+    trace_id: str
+    service: str
+    version: str | None
+    environment: str | None
+    origin: str
+    state: Literal["open", "settled"]
+    complete: bool
+    revision: int
+    start_time: Timestamp
+    duration_ms: float | None
+    session_id: str | None
+    user_id: str | None
+    input: str | None
+    output: str | None
+    error: bool = Field(description="Whether the run failed, not whether some span did.")
+    input_tokens: int | None
+    output_tokens: int | None
+
+
+class TraceRow(TraceHeader):
+    span_count: int
+    llm_call_count: int
+    agent_names: list[str]
+    tool_names: list[str]
+
+
+class TraceQuery(NamedTuple):
+    select: Select[*tuple[Any, ...]]
+    order: list[ColumnElement[int]]
+
+
+def list_services(connection: Connection, page: PageRequest) -> Page[Service]:
+    query = select(services).where(services.c.traces > 0)
+    return fetch_page(connection, query, [services.c.name], page, lambda row: Service(**row._mapping), descending=False)
+
+
+def trace_query(connection: Connection, wanted: TraceFilter, period: TimeRange, index: FromClause = summaries) -> TraceQuery:
+    """Newest first, walking the index of the rarest tag, or else `index`: a table with `start_time` and `trace_key`."""
+    query: Select[*tuple[Any, ...]] = select(
+        summaries,
+        traces.c.trace_id,
+        traces.c.origin,
+        trace_texts.c.input,
+        trace_texts.c.output,
+        exists().where(settled_traces.c.trace_key == summaries.c.trace_key).label("settled"),
+    )
+    leading = wanted.tags()[:1]
+    if leading:
+        index = trace_tags
+        query = query.where(trace_tags.c.tag == leading[0])
+    query = query.where(
+        *(column == index.c.trace_key for column in (summaries.c.trace_key, traces.c.key, trace_texts.c.trace_key)),
+        *period.conditions(index.c.start_time),
+        *wanted.conditions(connection, index, already_met=leading),
+    )
+    return TraceQuery(query, [index.c.start_time, index.c.trace_key])
+
+
+def row_fields(row: Any) -> dict[str, Any]:
+    """The fields of a `TraceRow`, from a row of `trace_query`."""
+    listing = msgpack.decode(row.listing, type=Listing)
+    return {
+        **row._mapping,
+        **structs.asdict(listing),
+        "trace_id": row.trace_id.hex(),
+        "state": "settled" if row.settled else "open",
+        "input": _shortened(row.input),
+        "output": _shortened(row.output),
+        "span_count": sum(listing.spans_by_service.values()),
+    }
+
+
+def _shortened(text: str | None) -> str | None:
+    return text[:_SHOWN_CHARACTERS] + "…" if text and len(text) > _SHOWN_CHARACTERS else text

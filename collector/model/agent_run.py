@@ -1,0 +1,46 @@
+"""One run of one agent. It holds its own calls, not its sub-agents'."""
+
+from tracegrade.collector.dialects.span import Span, attribute
+from tracegrade.collector.model.llm_call import LlmCall
+from tracegrade.collector.model.span_facts import service_of, to_name
+from tracegrade.collector.model.turn import Turn
+
+
+class AgentRun(Turn):
+    def __init__(self, name: str, span: Span) -> None:
+        self.name = name
+        self.span = span
+        self.inner_span = span  # some frameworks record one run as several nested spans
+        self.llm_calls = []
+        self.tool_calls = []
+        self.retrievals = []
+        self.sub_agents: list[AgentRun] = []
+
+    @property
+    def service(self) -> str:
+        return service_of(self.inner_span)
+
+    @property
+    def version(self) -> str | None:
+        return version_of(self.inner_span) or version_of(self.span)
+
+    @property
+    def framework(self) -> str | None:
+        return to_name(self.span.scope.name)
+
+    def _innermost(self) -> tuple[Span, Span]:
+        return self.inner_span, self.inner_span
+
+    def _speaking_calls(self) -> list[LlmCall]:
+        """An agent that only runs others in order speaks through them."""
+        calls = []
+        waiting = [self]
+        while waiting:
+            run = waiting.pop()
+            calls += run.llm_calls
+            waiting += () if run.llm_calls else reversed(run.sub_agents)
+        return calls
+
+
+def version_of(span: Span) -> str | None:
+    return to_name(span.first(span.sources.agent_version) or attribute(span.resource.attributes, "service.version"))

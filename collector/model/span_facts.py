@@ -1,0 +1,57 @@
+"""What can be asked of a span of any kind."""
+
+import math
+from typing import Any
+
+from tracegrade.collector.dialects.langchain import is_control_flow
+from tracegrade.collector.dialects.span import Span, attribute
+from tracegrade.collector.json_text import as_text, json_or_text
+
+_STATUS_ERROR = 2
+_MAX_NAME_LENGTH = 256
+
+
+def has_failed(span: Span) -> bool:
+    if span.raw.status.code != _STATUS_ERROR and not span.first(span.sources.failed):
+        return False
+    return not (is_control_flow(error_type(span) or "") or is_control_flow(error_message(span) or ""))
+
+
+def error_type(span: Span) -> str | None:
+    return to_text(span.get("error.type") or _exception(span).get("exception.type"))
+
+
+def error_message(span: Span) -> str | None:
+    message = _exception(span).get("exception.message") or span.raw.status.message
+    return to_text(message or span.first(span.sources.error_message))
+
+
+def _exception(span: Span) -> dict[str, Any]:
+    return next((event.attributes for event in reversed(span.events) if event.name == "exception"), {})
+
+
+def duration_ms(start: int, end: int) -> float | None:
+    return (end - start) / 1e6 if 0 < start <= end else None
+
+
+def service_of(span: Span) -> str:
+    return to_name(attribute(span.resource.attributes, "service.name")) or "unknown_service"
+
+
+def to_text(value: Any) -> str | None:
+    return None if value is None else as_text(value)
+
+
+def to_name(value: Any) -> str | None:
+    """Names are indexed and listed, so their length is bounded."""
+    return None if value is None else as_text(value).strip()[:_MAX_NAME_LENGTH] or None
+
+
+def to_number(value: Any) -> float | None:
+    value = json_or_text(value)
+    return value if type(value) in (int, float) and abs(value) < 2**53 and math.isfinite(value) else None
+
+
+def to_count(value: Any) -> int | None:
+    number = to_number(value)
+    return int(number) if number is not None and number >= 0 else None

@@ -1,0 +1,173 @@
+"""Walk the span tree once, and find the agent runs and whose each call is."""
+
+from typing import NamedTuple
+
+from tracegrade.collector.dialects import delegation
+from tracegrade.collector.dialects.adk import is_merged_tools
+from tracegrade.collector.dialects.langchain import UNNAMED_GRAPH, agent_label, is_handoff_command
+from tracegrade.collector.dialects.span import Kind, Span
+from tracegrade.collector.model.agent_run import AgentRun
+from tracegrade.collector.model.llm_call import LlmCall
+from tracegrade.collector.model.requests import real_requests
+from tracegrade.collector.model.retrieval import Retrieval
+from tracegrade.collector.model.span_facts import service_of, to_name
+from tracegrade.collector.model.tool_call import Exchanges, ToolCall
+from tracegrade.collector.model.tree import SpanTree
+
+
+class _Place(NamedTuple):
+    """What is around a span."""
+
+    run: AgentRun
+    label: str | None = None
+    tool: ToolCall | None = None  # the nearest tool call within `run`
+    llm: LlmCall | None = None  # the nearest model call within `run` and `tool`
+    depth: int = 0
+
+
+class Structure:
+    def __init__(self, tree: SpanTree, interpret: bool) -> None:
+        self.agents: list[AgentRun] = []
+        self.llm_calls: list[LlmCall] = []
+        self.tool_calls: list[ToolCall] = []
+        self.retrievals: list[Retrieval] = []
+        self._outside = AgentRun("", tree.tops[0])  # holds whatever is under no agent
+        self._exchanges = Exchanges(self.llm_calls)
+        self._owners: dict[LlmCall, AgentRun] = {}
+        self._wrappers: dict[LlmCall, LlmCall] = {}
+        self._unnamed: set[AgentRun] = set()
+
+        places: dict[Span | None, _Place] = {None: _Place(self._outside)}
+        for span in tree.spans if interpret else ():
+            places[span] = self._visit(span, places[span.parent])
+        self.llm_calls += real_requests(list(self._owners), self._wrappers)
+        for call in self.llm_calls:
+            self._owners[call].llm_calls.append(call)
+        self._add_requested_tools()
+        self._drop_empty_runs()
+        self.top_agents = self._outside.sub_agents
+        self._adopt_outside_calls(tree)
+        self._finish()
+
+    def _visit(self, span: Span, place: _Place) -> _Place:
+        kind = span.kind
+        if (label := agent_label(span)) and label != place.label:
+            place = place._replace(label=label)
+            if kind is not Kind.AGENT:
+                place = self._enter_agent(span, to_name(label), place)
+        if kind is Kind.LLM:
+            call = LlmCall(span, place.depth)
+            self._owners[call] = place.run
+            if place.llm:
+                self._wrappers[call] = place.llm
+            return _Place(place.run, place.label, place.tool, call, place.depth)
+        if kind is Kind.TOOL:
+            return self._enter_tool(span, place)
+        if kind is Kind.AGENT:
+            return self._enter_agent(span, to_name(span.first(span.sources.agent_name)), place)
+        if kind is Kind.GUARDRAIL:
+            return place._replace(depth=place.depth + 1)
+        if kind is Kind.RETRIEVAL and not (span.parent and span.parent.kind is Kind.RETRIEVAL):
+            self.retrievals.append(Retrieval(span))
+            place.run.retrievals.append(self.retrievals[-1])
+        return place
+
+    def _enter_agent(self, span: Span, name: str | None, place: _Place) -> _Place:
+        if name == place.run.name and place.tool is None:
+            place.run.inner_span = span
+            return place
+        if place.tool:
+            place.tool.internal = True
+        run = AgentRun(name or to_name(span.name) or service_of(span), span)
+        if name is None:
+            self._unnamed.add(run)
+        place.run.sub_agents.append(run)
+        self.agents.append(run)
+        return _Place(run, place.label, depth=place.depth)
+
+    def _enter_tool(self, span: Span, place: _Place) -> _Place:
+        name = delegation.model_spelling(to_name(span.first(span.sources.tool_name) or span.name) or "unknown")
+        if is_merged_tools(name) or (place.tool and place.tool.name == name):  # or one call, recorded twice
+            return place
+        call = ToolCall(name, span, self._exchanges)
+        self.tool_calls.append(call)
+        place.run.tool_calls.append(call)
+        inside = _Place(place.run, place.label, call, None, place.depth + 1)
+        if delegation.is_coworker_tool(name) and (coworker := to_name(delegation.coworker(call.arguments))):
+            return self._enter_agent(span, coworker, inside)
+        return inside
+
+    def _add_requested_tools(self) -> None:
+        """Where a service records no tool spans, its tool calls are those that its models asked for."""
+        recording = {service_of(call.span) for call in self.tool_calls}
+        for call in self.llm_calls:
+            if service_of(call.span) in recording:
+                continue
+            run = self._owners[call]
+            requested = [ToolCall(to_name(r.name) or "unknown", call.span, self._exchanges, r) for r in call.tool_requests]
+            self.tool_calls += requested
+            run.tool_calls += requested
+            if not requested and _may_have_asked_for_tools(call, is_last=call is run.llm_calls[-1]):
+                run.unknown_tool_calls = True
+
+    def _drop_empty_runs(self) -> None:
+        """Drop agent spans that are no run: an unnamed wrapper of other agents, or a marker beside the real work."""
+        dropped: set[AgentRun] = set()
+        for parent in (*reversed(self.agents), self._outside):
+            kept: list[AgentRun] = []
+            for run in parent.sub_agents:
+                if run in self._unnamed and run.sub_agents and not (run.llm_calls or run.tool_calls):
+                    dropped.add(run)
+                    kept += run.sub_agents
+                    continue
+                if kept and _is_marker_of(kept[-1], run):
+                    dropped.add(kept.pop())
+                kept.append(run)
+            parent.sub_agents = kept
+        self.agents = [run for run in self.agents if run not in dropped]
+
+    def _adopt_outside_calls(self, tree: SpanTree) -> None:
+        """With no agent span, the whole trace is one run. So is an unmarked agent that calls marked ones."""
+        outside = self._outside
+        if outside.tool_calls or (outside.llm_calls and not self.agents):
+            outside.name = _implied_name(tree, outside)
+            outside.inner_span = next((span for span in tree.spans if span.kind is not Kind.OTHER), outside.span)
+            self.agents.insert(0, outside)
+            self.top_agents = [outside]
+
+    def _finish(self) -> None:
+        self.unknown_tool_calls = any(run.unknown_tool_calls for run in (self._outside, *self.agents))
+        if candidates := [call for call in self.tool_calls if delegation.may_be_delegation(call.name)]:
+            names = {delegation.identifier(run.name) for run in self.agents}
+            for call in candidates:
+                call.internal |= delegation.is_delegation(call.name, names) or is_handoff_command(call.recorded_result)
+        _put_in_order(self.tool_calls)
+        for run in self.agents:
+            _put_in_order(run.tool_calls)
+            for calls in (run.llm_calls, run.tool_calls, run.retrievals):
+                for member in calls:
+                    member.agent = run.name
+
+
+def _may_have_asked_for_tools(call: LlmCall, *, is_last: bool) -> bool:
+    if call.error:
+        return False
+    reason = (call.finish_reason or "").lower()
+    return "tool" in reason or "function" in reason or (not reason and not is_last and call.output is None)
+
+
+def _is_marker_of(marker: AgentRun, run: AgentRun) -> bool:
+    is_empty = not (marker.llm_calls or marker.tool_calls or marker.sub_agents)
+    return is_empty and marker.name == run.name and run.span.kind is not Kind.AGENT
+
+
+def _implied_name(tree: SpanTree, run: AgentRun) -> str:
+    workflow = next((span for span in tree.spans if span.kind is Kind.WORKFLOW), None)
+    call = (run.llm_calls or run.tool_calls)[0].span
+    names = (to_name(call.first(call.sources.owner_name)), workflow and to_name(workflow.first(workflow.sources.workflow_name)))
+    return next((name for name in names if name and name != UNNAMED_GRAPH), service_of(call))
+
+
+def _put_in_order(calls: list[ToolCall]) -> None:
+    # A requested call can only have run once the model had finished.
+    calls.sort(key=lambda call: call.span.end if call.request else call.span.start)

@@ -1,0 +1,84 @@
+"""One call of a tool: from its span, or else from the model's request for it."""
+
+from typing import Any
+
+from tracegrade.collector.dialects.convention import dig
+from tracegrade.collector.dialects.langchain import tool_message
+from tracegrade.collector.dialects.messages import ToolRequest, text_of_blocks
+from tracegrade.collector.dialects.payloads import call_arguments
+from tracegrade.collector.dialects.span import Span
+from tracegrade.collector.json_text import json_or_text
+from tracegrade.collector.model.lazy import lazy
+from tracegrade.collector.model.llm_call import LlmCall
+from tracegrade.collector.model.span_facts import error_message, error_type, has_failed, to_text
+
+
+class Exchanges:
+    """What the model asked of tools and was told back, by call id. It fills in what a tool's span leaves out."""
+
+    def __init__(self, llm_calls: list[LlmCall]) -> None:
+        self._llm_calls = llm_calls
+
+    @lazy
+    def arguments(self) -> dict[str | None, Any]:
+        return {asked.id: asked.arguments for call in self._llm_calls for asked in call.tool_requests if asked.id}
+
+    @lazy
+    def results(self) -> dict[str | None, str | None]:
+        told = (message for call in self._llm_calls for message in call.conversation or ())
+        return {message.tool_call_id: message.content for message in told if message.tool_call_id}
+
+
+class ToolCall:
+    def __init__(self, name: str, span: Span, exchanges: Exchanges, request: ToolRequest | None = None) -> None:
+        self.name = name
+        self.span = span  # the tool's own, or that of the model call which made `request`
+        self.request = request
+        self.internal = False  # a handoff or delegation, not one of the user's tools
+        self.agent: str | None = None
+        self._exchanges = exchanges
+
+    @lazy
+    def call_id(self) -> str | None:
+        if self.request:
+            return self.request.id
+        return to_text(self.span.first(self.span.sources.tool_call_id) or dig(self._message, "tool_call_id"))
+
+    @lazy
+    def arguments(self) -> Any:
+        if self.request:
+            return self.request.arguments
+        recorded = call_arguments(json_or_text(self.span.first(self.span.sources.tool_arguments)))
+        if isinstance(recorded, dict):
+            return recorded
+        # Absent, cut short, or a lone argument recorded without its name: the model's request says it better.
+        requested = self._exchanges.arguments.get(self.call_id)
+        return recorded if requested is None else requested
+
+    @lazy
+    def result(self) -> Any:
+        recorded = self._message["content"] if self._message else self.recorded_result
+        return self._exchanges.results.get(self.call_id) if recorded is None else text_of_blocks(recorded)
+
+    @lazy
+    def error(self) -> bool | None:
+        """None when there is no tool span: a result's wording is no proof either way."""
+        if self.request:
+            return None
+        if has_failed(self.span) or self.span.first(self.span.sources.tool_failed):
+            return True
+        # LangChain and MCP can hand a failure back as a result.
+        return dig(self._message, "status") == "error" or dig(self.recorded_result, "isError") is True
+
+    @property
+    def error_message(self) -> str | None:
+        return (error_message(self.span) or error_type(self.span) or to_text(self.result)) if self.error else None
+
+    @lazy
+    def recorded_result(self) -> Any:
+        value = None if self.request else self.span.first(self.span.sources.tool_result)
+        return json_or_text(value) if isinstance(value, str) and value.startswith(("{", "[", '"')) else value
+
+    @lazy
+    def _message(self) -> dict[str, Any] | None:
+        return tool_message(self.recorded_result)

@@ -1,0 +1,1 @@
+"""The OTLP protocol: its encodings, transports and files."""

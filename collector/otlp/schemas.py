@@ -1,0 +1,74 @@
+"""Wire-compatible variants of the OTLP messages, each of which moves one hot loop from Python into protobuf's C."""
+
+from collections.abc import Callable
+from typing import Any
+
+from google.protobuf import descriptor_pool, message_factory
+from google.protobuf.descriptor_pb2 import DescriptorProto, FieldDescriptorProto, FileDescriptorProto
+from opentelemetry.proto.common.v1 import common_pb2
+from opentelemetry.proto.logs.v1 import logs_pb2
+from opentelemetry.proto.resource.v1 import resource_pb2
+from opentelemetry.proto.trace.v1 import trace_pb2
+
+_Edit = Callable[[DescriptorProto, str], None]
+
+
+def _variant(edit: _Edit) -> tuple[Any, Any]:
+    """TracesData and LogsData (on the wire, the same as the export requests) with `edit` applied to every message."""
+
+    def visit(message: DescriptorProto, scope: str) -> None:
+        for nested in message.nested_type:
+            visit(nested, f"{scope}.{message.name}")
+        edit(message, f"{scope}.{message.name}")
+
+    pool = descriptor_pool.DescriptorPool()
+    for module in (common_pb2, resource_pb2, trace_pb2, logs_pb2):
+        file = FileDescriptorProto.FromString(module.DESCRIPTOR.serialized_pb)
+        for message in file.message_type:
+            visit(message, f".{file.package}")
+        pool.Add(file)
+    traces, logs = (
+        message_factory.GetMessageClass(pool.FindMessageTypeByName(root.DESCRIPTOR.full_name))
+        for root in (trace_pb2.TracesData, logs_pb2.LogsData)
+    )
+    return traces, logs
+
+
+def _attributes_as_maps(message: DescriptorProto, full_name: str) -> None:
+    """A repeated KeyValue is encoded just as a map entry is, and a map finds one key without a Python loop."""
+    for field in message.field:
+        if field.name == "attributes":
+            entry = message.nested_type.add(name="AttributesEntry")
+            entry.options.map_entry = True
+            entry.field.add(name="key", number=1, type=FieldDescriptorProto.TYPE_STRING)
+            entry.field.add(name="value", number=2, type_name=f".{common_pb2.AnyValue.DESCRIPTOR.full_name}")
+            field.type_name = f"{full_name}.AttributesEntry"
+
+
+def _json_field_names(message: DescriptorProto, _full_name: str) -> None:
+    """With OTLP/JSON's own field names, a constructor takes a decoded document whole."""
+    for field in message.field:
+        first, *rest = field.name.split("_")
+        field.name = first + "".join(word.title() for word in rest)
+
+
+def _contents_as_bytes(message: DescriptorProto, _full_name: str) -> None:
+    """Records can be regrouped without being copied field by field."""
+    for field in message.field:
+        if field.name in ("resource", "scope", "spans"):
+            field.type = FieldDescriptorProto.TYPE_BYTES
+            field.ClearField("type_name")
+
+
+MappedTraces, MappedLogs = _variant(_attributes_as_maps)
+JsonTraces, JsonLogs = _variant(_json_field_names)
+# Logs nest as traces do, under the same field numbers, so this one shape regroups both.
+Envelope, _ = _variant(_contents_as_bytes)
+
+
+def enclose(resource: Any, scope: Any, records: list[bytes]) -> bytes:
+    """An export of just these records, under the resource and scope of an `Envelope`."""
+    export = Envelope()
+    holder = export.resource_spans.add(resource=resource.resource, schema_url=resource.schema_url)
+    holder.scope_spans.add(scope=scope.scope, schema_url=scope.schema_url, spans=records)
+    return bytes(export.SerializeToString())

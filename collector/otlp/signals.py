@@ -1,0 +1,48 @@
+"""What the two transports share: the signals, the size limit, the refusals and the success reply."""
+
+from enum import Enum
+
+from google.protobuf.message import Message
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
+from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceResponse
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+
+MEBIBYTE = 1024 * 1024
+RETRY_AFTER_SECONDS = 1
+ORIGIN_HEADER = "x-tracegrade-origin"
+
+
+class Signal(Enum):
+    TRACES = "traces"
+    LOGS = "logs"
+    METRICS = "metrics"
+
+
+class Refused(Exception):
+    """No part of an export was stored."""
+
+
+class Malformed(Refused):
+    pass
+
+
+class TooLarge(Refused):
+    pass
+
+
+class UnsupportedFormat(Refused):
+    pass
+
+
+class Unavailable(Refused):
+    """The only refusal that a sender should retry."""
+
+
+def export_response(signal: Signal, rejected: int = 0, message: str = "") -> Message:
+    if signal is Signal.METRICS:
+        return ExportMetricsServiceResponse()
+    if signal is Signal.LOGS:
+        partial = {"rejected_log_records": rejected, "error_message": message}
+        return ExportLogsServiceResponse(partial_success=partial if message else None)
+    partial = {"rejected_spans": rejected, "error_message": message}
+    return ExportTraceServiceResponse(partial_success=partial if message else None)

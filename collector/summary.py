@@ -1,0 +1,107 @@
+"""What lists and filters need to know of a trace, so that they never open its chunks."""
+
+import logging
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import islice
+
+import msgspec
+
+from tracegrade.collector.model import Trace, duration_ms, service_of
+from tracegrade.collector.tags import attribute_tag, sample_position, tag
+from tracegrade.store.columns import MAX_INTEGER
+
+MAX_SEARCHED_CHARACTERS = 65_536
+MAX_ATTRIBUTE_LENGTH = 256
+_MAX_ATTRIBUTES = 64
+_MAX_LISTED_NAMES = 50
+
+log = logging.getLogger(__name__)
+
+
+class Listing(msgspec.Struct, array_like=True):
+    """Stored as a MessagePack array, so a new field goes last and has a default."""
+
+    complete: bool
+    duration_ms: float | None
+    spans_by_service: dict[str, int]
+    session_id: str | None = None
+    user_id: str | None = None
+    error: bool = False
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    llm_call_count: int = 0
+    agent_names: list[str] = []
+    tool_names: list[str] = []
+
+
+@dataclass(slots=True)
+class Summary:
+    records: int
+    whole: bool
+    start_time: int
+    service: str
+    listing: Listing
+    sample: int
+    version: str | None = None
+    environment: str | None = None
+    input: str | None = None
+    output: str | None = None
+    tags: set[int] = field(default_factory=set)
+
+
+def summarise(trace: Trace, received_at: int) -> Summary:
+    spans_by_service: Counter[str] = Counter()
+    resources = {id(span.resource): span for span in trace.spans}
+    for resource, count in Counter(id(span.resource) for span in trace.spans).items():
+        spans_by_service[service_of(resources[resource])] += count
+    summary = Summary(
+        records=trace.records,
+        whole=trace.whole,
+        start_time=start_time_of(trace, received_at),
+        service=trace.service,
+        listing=Listing(trace.complete, duration_ms(trace.start_time, trace.end_time), dict(spans_by_service)),
+        sample=sample_position(trace.session_id or trace.trace_id),
+        tags={tag("service", name) for name in spans_by_service},
+    )
+    try:
+        _add_what_was_read(summary, trace)
+    except Exception:
+        log.exception("Trace %s could not be read in full. It is listed with what was read.", trace.trace_id)
+    return summary
+
+
+def start_time_of(trace: Trace, received_at: int) -> int:
+    return min(trace.start_time or received_at, MAX_INTEGER)
+
+
+def _add_what_was_read(summary: Summary, trace: Trace) -> None:
+    listing = summary.listing
+    agents = dict.fromkeys(run.name for run in trace.agents)
+    tools = dict.fromkeys(call.name for call in trace.tool_calls)
+    listing.agent_names = list(islice(agents, _MAX_LISTED_NAMES))
+    listing.tool_names = list(islice(tools, _MAX_LISTED_NAMES))
+    listing.llm_call_count = len(trace.llm_calls)
+    listing.input_tokens, listing.output_tokens = trace.input_tokens, trace.output_tokens
+    listing.session_id, listing.user_id, listing.error = trace.session_id, trace.user_id, trace.error
+    summary.version, summary.environment = trace.version, trace.environment
+    summary.input = trace.input and trace.input[:MAX_SEARCHED_CHARACTERS]
+    summary.output = trace.output and trace.output[:MAX_SEARCHED_CHARACTERS]
+
+    fields = (
+        ("version", summary.version),
+        ("environment", summary.environment),
+        ("session_id", listing.session_id),
+        ("user_id", listing.user_id),
+        ("error", "true" if listing.error else None),
+    )
+    summary.tags.update(tag(name, value) for name, value in fields if value is not None)
+    summary.tags.update(tag("agent", name) for name in agents)
+    summary.tags.update(tag("tool", name) for name in tools)
+    scalars = (
+        attribute_tag(name, item)
+        for name, value in trace.attributes.items()
+        for item in (value if isinstance(value, list) else (value,))
+        if isinstance(item, int | float) or (isinstance(item, str) and len(item) <= MAX_ATTRIBUTE_LENGTH)
+    )
+    summary.tags.update(islice(scalars, _MAX_ATTRIBUTES))

@@ -1,0 +1,101 @@
+"""The collector's tables. The chunks are the truth; everything from `summaries` down is read from them."""
+
+from typing import Any
+
+from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Index, Integer, LargeBinary, Table, Text
+
+from tracegrade.store.columns import AnyText, Key, metadata
+
+
+def trace_key(**options: Any) -> Column[int]:
+    return Column("trace_key", Key, ForeignKey("traces.key", ondelete="CASCADE"), nullable=False, **options)
+
+
+# Keys rise in the order of first arrival and are never used again, so a key also says "received before".
+traces = Table(
+    "traces",
+    metadata,
+    Column("key", Key, primary_key=True),
+    Column("trace_id", LargeBinary, nullable=False, unique=True),
+    Column("origin", Text, nullable=False),
+    Column("received_at", BigInteger, nullable=False),
+    Column("size", BigInteger, nullable=False),  # bytes offered for this trace, before compression
+    sqlite_autoincrement=True,
+)
+
+chunks = Table(
+    "chunks",
+    metadata,
+    Column("id", Key, primary_key=True),
+    trace_key(index=True),
+    Column("is_logs", Boolean, nullable=False),
+    Column("payload", LargeBinary, nullable=False),
+)
+
+# Traces with chunks that no summary reflects yet.
+unread = Table(
+    "unread",
+    metadata,
+    trace_key(primary_key=True),
+    Column("size", BigInteger, nullable=False),
+    Column("heard_at", BigInteger, nullable=False),
+    Column("read_after", BigInteger, nullable=False),
+)
+
+# A trace with a summary is in exactly one of the next two tables.
+open_traces = Table(
+    "open_traces",
+    metadata,
+    trace_key(primary_key=True),
+    Column("whole", Boolean, nullable=False),  # its root and every span's parent are in
+    Column("heard_at", BigInteger, nullable=False),
+    Index(None, "whole", "heard_at"),
+)
+
+settled_traces = Table(
+    "settled_traces",
+    metadata,
+    Column("seq", Key, primary_key=True, autoincrement=False),
+    trace_key(unique=True),
+)
+
+# One row. Its lock is held until commit, so sequence numbers become visible in order.
+settle_counter = Table("settle_counter", metadata, Column("last_seq", BigInteger, nullable=False))
+
+summaries = Table(
+    "summaries",
+    metadata,
+    trace_key(primary_key=True),
+    Column("revision", Integer, nullable=False),
+    Column("records", Integer, nullable=False),  # distinct spans and log records
+    Column("start_time", BigInteger, nullable=False),
+    Column("sample", Integer, nullable=False),
+    Column("service", AnyText, nullable=False),
+    Column("version", AnyText),
+    Column("environment", AnyText),
+    Column("listing", LargeBinary, nullable=False),  # the rest of a list row, as MessagePack
+    Column("tags", LargeBinary, nullable=False),  # its rows in trace_tags, as MessagePack
+    Index(None, "start_time", "trace_key"),
+)
+
+# One index for every filter: a tag is the hash of a field and its value. With no index by trace there is no
+# foreign key; a trace's rows are found through `summaries.tags`.
+trace_tags = Table(
+    "trace_tags",
+    metadata,
+    Column("tag", BigInteger, primary_key=True),
+    Column("start_time", BigInteger, primary_key=True),
+    Column("trace_key", BigInteger, primary_key=True),
+    sqlite_with_rowid=False,
+)
+
+trace_texts = Table("trace_texts", metadata, trace_key(primary_key=True), Column("input", AnyText), Column("output", AnyText))
+
+services = Table(
+    "services",
+    metadata,
+    Column("name", AnyText, primary_key=True),
+    Column("traces", BigInteger, nullable=False),
+    Column("spans", BigInteger, nullable=False),
+    Column("last_seen", BigInteger, nullable=False),
+)

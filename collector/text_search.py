@@ -1,0 +1,35 @@
+"""Whole-word search of inputs and outputs: FTS5 on SQLite, a tsvector index on PostgreSQL."""
+
+import re
+from collections.abc import Collection, Sequence
+
+from sqlalchemy import ColumnElement, Connection, column, false, func, literal_column, select, table
+
+from tracegrade.collector.tables import trace_texts
+from tracegrade.store.bulk import delete_where_in, insert_rows
+
+_FTS = table("trace_words", column("rowid"), column("input"), column("output"), column("trace_words"))
+_MAX_WORDS = 32
+
+
+def store_texts(
+    connection: Connection, texts: Sequence[tuple[int, str | None, str | None]], replaced: Collection[int]
+) -> None:
+    delete_where_in(connection, trace_texts.c.trace_key, replaced)
+    insert_rows(connection, trace_texts, texts)
+    if texts and connection.dialect.name == "sqlite":
+        # One statement, not a trigger: FTS5 writes a segment for every statement.
+        added = select(trace_texts).where(trace_texts.c.trace_key.in_([key for key, _, _ in texts]))
+        connection.execute(_FTS.insert().from_select(["rowid", "input", "output"], added))
+
+
+def has_words(connection: Connection, key: ColumnElement[int], query: str) -> ColumnElement[bool]:
+    """The trace's input or output holds every word of `query`. Nothing in `query` is an operator."""
+    words = re.findall(r"[^\W_]+", query)[:_MAX_WORDS]
+    if not words:
+        return false()
+    if connection.dialect.name == "sqlite":
+        return key.in_(select(_FTS.c.rowid).where(_FTS.c.trace_words.match(" ".join(f'"{word}"' for word in words))))
+    indexed = func.trace_words(trace_texts.c.input, trace_texts.c.output)
+    wanted = func.plainto_tsquery(literal_column("'simple'"), " ".join(words))
+    return key.in_(select(trace_texts.c.trace_key).where(indexed.bool_op("@@")(wanted)))

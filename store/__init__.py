@@ -1,0 +1,1 @@
+"""The database engine, shared column types and migrations."""

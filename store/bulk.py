@@ -1,0 +1,54 @@
+"""Many rows at the driver's speed. SQLAlchemy's work per row would cost more than the insert itself."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from sqlalchemy import Column, ColumnElement, Connection, Table, exc
+
+Row = tuple[Any, ...]
+
+
+def insert_rows(
+    connection: Connection, table: Table, rows: Sequence[Row], *, columns: Sequence[str] = (), on_conflict: str = ""
+) -> None:
+    """Insert tuples in the order of `columns` (by default the table's). `on_conflict` is the SQL after those words."""
+    if not rows:
+        return
+    targets = [table.c[name] for name in columns] or list(table.c)
+    into = f"{table.name} ({', '.join(connection.dialect.identifier_preparer.quote(c.name) for c in targets)})"
+    is_sqlite = connection.dialect.name == "sqlite"
+    if not is_sqlite:
+        rows = _escaped(connection, targets, rows)
+        if not on_conflict:
+            _copy(connection, f"COPY {into} FROM STDIN", rows)
+            return
+    marks = ", ".join(["?" if is_sqlite else "%s"] * len(targets))
+    ending = f" ON CONFLICT {on_conflict}" if on_conflict else ""
+    connection.exec_driver_sql(f"INSERT INTO {into} VALUES ({marks}){ending}", list(rows))
+
+
+def delete_where_in(connection: Connection, column: ColumnElement[Any], values: Collection[Any]) -> None:
+    if values:
+        connection.execute(column.table.delete().where(column.in_(values)))
+
+
+def _escaped(connection: Connection, columns: Sequence[Column[Any] | Any], rows: Sequence[Row]) -> Sequence[Row]:
+    types = [column.type.dialect_impl(connection.dialect) for column in columns]
+    escapes = [getattr(type_, "process_bind_param", None) for type_ in types]
+    if not any(escapes):
+        return rows
+    values = [
+        [escape(value, connection.dialect) for value in column] if escape else column
+        for escape, column in zip(escapes, zip(*rows, strict=True), strict=True)
+    ]
+    return list(zip(*values, strict=True))
+
+
+def _copy(connection: Connection, statement: str, rows: Sequence[Row]) -> None:
+    driver: Any = connection.connection.driver_connection
+    try:
+        with driver.cursor() as cursor, cursor.copy(statement) as copy:
+            for row in rows:
+                copy.write_row(row)
+    except driver.OperationalError as error:
+        raise exc.OperationalError(statement, None, error) from error

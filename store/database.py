@@ -1,0 +1,114 @@
+"""Connections and transactions, on SQLite or PostgreSQL."""
+
+import fcntl
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
+
+from tracegrade.store.errors import Invalid, StorageUnavailable
+
+_WAIT_SECONDS = 5
+_SQLITE_PRAGMAS = (
+    "journal_mode = WAL",
+    "synchronous = FULL",  # a commit is on disk when it returns
+    "foreign_keys = ON",
+    "wal_autocheckpoint = 8000",
+    "journal_size_limit = 67108864",
+)
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        self.url = _checked(url)
+        self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        self._engine = _sqlite_engine(self.url) if self.is_sqlite else _postgresql_engine(self.url)
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        """A transaction in which every query sees the same moment."""
+        with _storage_faults(), self._engine.connect() as connection:
+            connection.exec_driver_sql("BEGIN" if self.is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        """A transaction that is durable once the block ends."""
+        with _storage_faults(), self._writers_turn(), self._engine.begin() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def _writers_turn(self) -> Iterator[None]:
+        """SQLite's own writers poll for the lock with growing sleeps. A file lock wakes the next one at once."""
+        if not self.is_sqlite:
+            yield
+            return
+        lock = os.open(f"{self.url.database}-turn", os.O_CREAT | os.O_RDWR, 0o600)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(lock)
+
+
+def _checked(text: str) -> URL:
+    mend = "Use postgresql://USER:PASSWORD@HOST/NAME or sqlite:///PATH."
+    try:
+        url = make_url(text)
+    except (exc.ArgumentError, ValueError):
+        raise Invalid("database_url", f"This is not a database URL. {mend}") from None
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+        return url.set(drivername="sqlite")
+    raise Invalid("database_url", f"Tracegrade needs PostgreSQL or a SQLite file. {mend}")
+
+
+def _sqlite_engine(url: URL) -> Engine:
+    path = Path(str(url.database))
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not path.exists():
+        path.touch(mode=0o600)
+    engine = create_engine(
+        url,
+        connect_args={"timeout": _WAIT_SECONDS, "isolation_level": None},
+        hide_parameters=True,
+        pool_use_lifo=True,
+        max_overflow=-1,
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _record: object) -> None:
+        for pragma in _SQLITE_PRAGMAS:
+            connection.execute(f"PRAGMA {pragma}")
+
+    return engine
+
+
+def _postgresql_engine(url: URL) -> Engine:
+    return create_engine(
+        url,
+        # No prepared statements: a plan made while a table was empty would be kept as it grows.
+        connect_args={"connect_timeout": _WAIT_SECONDS, "prepare_threshold": None, "client_encoding": "utf8"},
+        hide_parameters=True,
+        pool_pre_ping=True,
+        pool_use_lifo=True,
+    )
+
+
+@contextmanager
+def _storage_faults() -> Iterator[None]:
+    try:
+        yield
+    except (exc.OperationalError, exc.InterfaceError) as error:
+        raise StorageUnavailable(str(error.orig).partition("\n")[0]) from error
+    except (exc.TimeoutError, OSError) as error:
+        raise StorageUnavailable(str(error)) from error

@@ -1,0 +1,51 @@
+"""Times are whole nanoseconds since the epoch inside, and RFC 3339 text outside."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Annotated
+
+from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
+from sqlalchemy import ColumnElement
+
+from tracegrade.store.columns import MAX_INTEGER
+
+SECOND = 1_000_000_000
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def to_nanoseconds(moment: datetime) -> int:
+    return min(max((moment - _EPOCH) // timedelta(microseconds=1) * 1000, 0), MAX_INTEGER)
+
+
+def to_rfc3339(nanoseconds: int) -> str:
+    seconds, fraction = divmod(nanoseconds, SECOND)
+    whole = (_EPOCH + timedelta(seconds=seconds)).isoformat()[:19]
+    return f"{whole}.{fraction:09d}Z" if fraction else f"{whole}Z"
+
+
+def _restore_plus(value: object) -> object:
+    """In a query string, the unescaped + of an offset such as +02:00 arrives as a space."""
+    return f"{value[:-6]}+{value[-5:]}" if isinstance(value, str) and len(value) > 20 and value[-6] == " " else value
+
+
+# A time that we serve, and a time that a user gives.
+Timestamp = Annotated[int, PlainSerializer(to_rfc3339, return_type=str)]
+Moment = Annotated[AwareDatetime, BeforeValidator(_restore_plus)]
+
+
+class TimeRange(BaseModel):
+    """A range of trace start times."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    since: Moment | None = Field(None, description="Traces that started at or after this time.")
+    until: Moment | None = Field(None, description="Traces that started before this time.")
+
+    def bounds(self) -> tuple[int | None, int | None]:
+        return self.since and to_nanoseconds(self.since), self.until and to_nanoseconds(self.until)
+
+    def conditions(self, column: ColumnElement[int]) -> list[ColumnElement[bool]]:
+        return within(column, *self.bounds())
+
+
+def within(column: ColumnElement[int], low: int | None, high: int | None) -> list[ColumnElement[bool]]:
+    return [*([] if low is None else [column >= low]), *([] if high is None else [column < high])]
