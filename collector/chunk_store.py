@@ -15,7 +15,7 @@ from tracegrade.collector.chunks import Chunk
 from tracegrade.collector.model import Trace
 from tracegrade.collector.otlp.signals import MEBIBYTE
 from tracegrade.collector.tables import chunks, traces, unread
-from tracegrade.store.bulk import insert_rows
+from tracegrade.store.bulk import insert_rows, one_of
 from tracegrade.store.database import Database
 
 MAX_TRACE_BYTES = 256 * MEBIBYTE
@@ -85,7 +85,7 @@ class TraceLoader:
         """Fetches now, and decodes one trace at a time later. A trace with only log records so far is left out."""
         rows = connection.execute(
             select(chunks.c.trace_key, chunks.c.is_logs, chunks.c.payload)
-            .where(chunks.c.trace_key.in_(keys))
+            .where(one_of(chunks.c.trace_key, keys))
             .order_by(chunks.c.trace_key, chunks.c.id)
         ).all()
         return self._decode(rows)

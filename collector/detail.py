@@ -1,7 +1,7 @@
 """One whole trace, as it is served."""
 
 import math
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, Field
 
@@ -11,6 +11,8 @@ from tracegrade.collector.lookup import StoredTrace
 from tracegrade.collector.model import Document, Message, ToolDefinition
 from tracegrade.collector.summary import start_time_of
 from tracegrade.store.times import Timestamp
+
+Shape = TypeVar("Shape", bound=BaseModel)
 
 _SPAN_KINDS = ("unspecified", "internal", "server", "client", "producer", "consumer")
 _STATUSES = ("unset", "ok", "error")
@@ -85,7 +87,9 @@ class Span(BaseModel):
 
 
 class TraceDetail(TraceHeader):
-    content: Literal["captured", "cut", "not_captured"] = Field(description="Whether the sender recorded what was said.")
+    content: Literal["captured", "cut", "not_captured"] = Field(
+        description="Whether the sender recorded what was said."
+    )
     history: list[Message] | None
     agents: list[Agent]
     llm_calls: list[LlmCall]
@@ -114,10 +118,11 @@ def describe_trace(stored: StoredTrace, trace: model.Trace) -> TraceDetail:
         state="settled" if is_current and stored.seq is not None else "open",
         revision=(stored.revision or 0) + (not is_current),
         start_time=start_time_of(trace, stored.received_at),
-        duration_ms=model.duration_ms(trace.start_time, trace.end_time),
         agents=[_part(Agent, run) for run in trace.agents],
         llm_calls=[_part(LlmCall, call) for call in trace.llm_calls],
-        tool_calls=[_part(ToolCall, c, arguments=_strict(c.arguments), result=_strict(c.result)) for c in trace.tool_calls],
+        tool_calls=[
+            _part(ToolCall, c, arguments=_strict(c.arguments), result=_strict(c.result)) for c in trace.tool_calls
+        ],
         retrievals=[_part(Retrieval, retrieval) for retrieval in trace.retrievals],
         spans=[_span(span, position(span.resource, resources), position(span.scope, scopes)) for span in trace.spans],
         resources=[_attributes(resource) for _, resource in resources.values()],
@@ -125,11 +130,11 @@ def describe_trace(stored: StoredTrace, trace: model.Trace) -> TraceDetail:
     )
 
 
-def _from_attributes(shape: Any, source: Any, **given: Any) -> Any:
+def _from_attributes(shape: type[Shape], source: Any, **given: Any) -> Shape:
     return shape(**{name: getattr(source, name) for name in shape.model_fields if name not in given}, **given)
 
 
-def _part(shape: Any, source: Any, **given: Any) -> Any:
+def _part(shape: type[Shape], source: Any, **given: Any) -> Shape:
     return _from_attributes(shape, source, span_id=source.span.id.hex(), **given)
 
 
@@ -140,7 +145,12 @@ def _span(span: model.Span, resource: int, scope: int) -> Span:
         for e in span.events
     ]
     links = [
-        {"trace_id": k.trace_id.hex(), "span_id": k.span_id.hex(), "trace_state": k.trace_state, "attributes": _attributes(k)}
+        {
+            "trace_id": k.trace_id.hex(),
+            "span_id": k.span_id.hex(),
+            "trace_state": k.trace_state,
+            "attributes": _attributes(k),
+        }
         for k in raw.links
     ]
     return Span(

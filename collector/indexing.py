@@ -10,7 +10,7 @@ from tracegrade.collector.chunk_store import READ_DELAY_PER_BYTE, TraceLoader, b
 from tracegrade.collector.summary import Listing, Summary, summarise
 from tracegrade.collector.tables import open_traces, services, settled_traces, summaries, trace_tags, unread
 from tracegrade.collector.text_search import store_texts
-from tracegrade.store.bulk import delete_where_in, insert_rows
+from tracegrade.store.bulk import delete_where_in, insert_rows, one_of
 from tracegrade.store.database import Database
 
 _BATCH = 1000
@@ -40,16 +40,16 @@ def index_batch(database: Database, loader: TraceLoader, now: int) -> int:
 
 
 def _mark_read(connection: Connection, sizes: dict[int, int], now: int) -> None:
-    query = select(unread.c.trace_key, unread.c.size).where(unread.c.trace_key.in_(sizes))
+    query = select(unread.c.trace_key, unread.c.size).where(one_of(unread.c.trace_key, sizes))
     current = connection.execute(query.order_by(unread.c.trace_key).with_for_update()).all()
     delete_where_in(connection, unread.c.trace_key, [key for key, size in current if size == sizes[key]])
     if grown := [key for key, size in current if size != sizes[key]]:
         later = now + unread.c.size * READ_DELAY_PER_BYTE
-        connection.execute(unread.update().where(unread.c.trace_key.in_(grown)).values(read_after=later))
+        connection.execute(unread.update().where(one_of(unread.c.trace_key, grown)).values(read_after=later))
 
 
 def _store(connection: Connection, read: dict[int, Summary], heard: dict[int, int]) -> None:
-    query = select(summaries).where(summaries.c.trace_key.in_(read)).order_by(summaries.c.trace_key)
+    query = select(summaries).where(one_of(summaries.c.trace_key, read)).order_by(summaries.c.trace_key)
     before = {row.trace_key: row for row in connection.execute(query.with_for_update(key_share=True))}
     # A resend adds no record, so it changes nothing.
     changed = {key: new for key, new in read.items() if key not in before or new.records > before[key].records}
@@ -75,7 +75,9 @@ def _store_tags(connection: Connection, changed: dict[int, Summary], replaced: d
     new = {(tag, summary.start_time, key) for key, summary in changed.items() for tag in summary.tags}
     old = {(tag, row.start_time, key) for key, row in replaced.items() for tag in msgpack.decode(row.tags)}
     if gone := [dict(zip(trace_tags.c.keys(), row, strict=True)) for row in old - new]:
-        connection.execute(trace_tags.delete().where(*(column == bindparam(column.key) for column in trace_tags.c)), gone)
+        connection.execute(
+            trace_tags.delete().where(*(column == bindparam(column.key) for column in trace_tags.c)), gone
+        )
     insert_rows(connection, trace_tags, sorted(new - old))
 
 

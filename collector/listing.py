@@ -61,7 +61,9 @@ def list_services(connection: Connection, page: PageRequest) -> Page[Service]:
     return fetch_page(connection, query, [services.c.name], page, lambda row: Service(**row._mapping), descending=False)
 
 
-def trace_query(connection: Connection, wanted: TraceFilter, period: TimeRange, index: FromClause = summaries) -> TraceQuery:
+def trace_query(
+    connection: Connection, wanted: TraceFilter, period: TimeRange, index: FromClause = summaries
+) -> TraceQuery:
     """Newest first, walking the index of the rarest tag, or else `index`: a table with `start_time` and `trace_key`."""
     query: Select[*tuple[Any, ...]] = select(
         summaries,
@@ -77,7 +79,7 @@ def trace_query(connection: Connection, wanted: TraceFilter, period: TimeRange, 
         query = query.where(trace_tags.c.tag == leading[0])
     query = query.where(
         *(column == index.c.trace_key for column in (summaries.c.trace_key, traces.c.key, trace_texts.c.trace_key)),
-        *period.conditions(index.c.start_time),
+        *period.covers(index.c.start_time),
         *wanted.conditions(connection, index, already_met=leading),
     )
     return TraceQuery(query, [index.c.start_time, index.c.trace_key])

@@ -29,12 +29,16 @@ class StoredTrace(NamedTuple):
     seq: int | None  # None while it is open
     has_unread_chunks: bool
 
+    @property
+    def is_settled(self) -> bool:
+        return self.seq is not None and not self.has_unread_chunks
+
 
 def find_trace(connection: Connection, trace_id: str) -> StoredTrace | None:
     if not re.fullmatch(r"[0-9a-fA-F]{32}", trace_id):
         raise Invalid("trace_id", "A trace id is 32 hex digits.")
     row = connection.execute(_BY_ID, {"trace_id": bytes.fromhex(trace_id)}).first()
-    return row and StoredTrace(*row)
+    return StoredTrace(*row) if row else None
 
 
 def read_trace(connection: Connection, loader: TraceLoader, trace_id: str) -> tuple[StoredTrace, Trace]:

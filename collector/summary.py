@@ -7,7 +7,7 @@ from itertools import islice
 
 import msgspec
 
-from tracegrade.collector.model import Trace, duration_ms, service_of
+from tracegrade.collector.model import Trace, service_of
 from tracegrade.collector.tags import attribute_tag, sample_position, tag
 from tracegrade.store.columns import MAX_INTEGER
 
@@ -60,7 +60,7 @@ def summarise(trace: Trace, received_at: int) -> Summary:
         whole=trace.whole,
         start_time=start_time_of(trace, received_at),
         service=trace.service,
-        listing=Listing(trace.complete, duration_ms(trace.start_time, trace.end_time), dict(spans_by_service)),
+        listing=Listing(trace.complete, trace.duration_ms, dict(spans_by_service)),
         sample=sample_position(trace.session_id or trace.trace_id),
         tags={tag("service", name) for name in spans_by_service},
     )

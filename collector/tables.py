@@ -89,7 +89,9 @@ trace_tags = Table(
     sqlite_with_rowid=False,
 )
 
-trace_texts = Table("trace_texts", metadata, trace_key(primary_key=True), Column("input", AnyText), Column("output", AnyText))
+trace_texts = Table(
+    "trace_texts", metadata, trace_key(primary_key=True), Column("input", AnyText), Column("output", AnyText)
+)
 
 services = Table(
     "services",

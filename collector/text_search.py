@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from sqlalchemy import ColumnElement, Connection, column, false, func, literal_column, select, table
 
 from tracegrade.collector.tables import trace_texts
-from tracegrade.store.bulk import delete_where_in, insert_rows
+from tracegrade.store.bulk import delete_where_in, insert_rows, one_of
 
 _FTS = table("trace_words", column("rowid"), column("input"), column("output"), column("trace_words"))
 _MAX_WORDS = 32
@@ -19,7 +19,7 @@ def store_texts(
     insert_rows(connection, trace_texts, texts)
     if texts and connection.dialect.name == "sqlite":
         # One statement, not a trigger: FTS5 writes a segment for every statement.
-        added = select(trace_texts).where(trace_texts.c.trace_key.in_([key for key, _, _ in texts]))
+        added = select(trace_texts).where(one_of(trace_texts.c.trace_key, [key for key, _, _ in texts]))
         connection.execute(_FTS.insert().from_select(["rowid", "input", "output"], added))
 
 

@@ -1,9 +1,12 @@
 """Many rows at the driver's speed. SQLAlchemy's work per row would cost more than the insert itself."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from sqlalchemy import Column, ColumnElement, Connection, Table, exc
+from sqlalchemy import Column, ColumnElement, Connection, Table, exc, literal
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
 
 Row = tuple[Any, ...]
 
@@ -27,9 +30,26 @@ def insert_rows(
     connection.exec_driver_sql(f"INSERT INTO {into} VALUES ({marks}){ending}", list(rows))
 
 
-def delete_where_in(connection: Connection, column: ColumnElement[Any], values: Collection[Any]) -> None:
+def one_of(column: ColumnElement[int], values: Iterable[int]) -> ColumnElement[bool]:
+    """`column IN values`, with the values as one parameter: there is no limit to how many, and no work for each."""
+    return _OneOf(column, literal(",".join(map(str, values)))).as_comparison(1, 2)
+
+
+def delete_where_in(connection: Connection, column: Column[int], values: Collection[int]) -> None:
     if values:
-        connection.execute(column.table.delete().where(column.in_(values)))
+        connection.execute(column.table.delete().where(one_of(column, values)))
+
+
+class _OneOf(FunctionElement[bool]):
+    inherit_cache = True
+
+
+@compiles(_OneOf)
+def _compile_one_of(element: _OneOf, compiler: SQLCompiler, **options: Any) -> str:
+    column, values = (compiler.process(clause, **options) for clause in element.clauses)
+    if compiler.dialect.name == "sqlite":
+        return f"{column} IN (SELECT value FROM json_each('[' || {values} || ']'))"
+    return f"{column} = ANY (CAST(string_to_array({values}, ',') AS bigint[]))"
 
 
 def _escaped(connection: Connection, columns: Sequence[Column[Any] | Any], rows: Sequence[Row]) -> Sequence[Row]:

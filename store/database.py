@@ -22,10 +22,17 @@ _SQLITE_PRAGMAS = (
 
 
 class Database:
-    def __init__(self, url: str) -> None:
-        self.url = _checked(url)
+    def __init__(self, where: str | Path) -> None:
+        """`where` is a URL, or the path of a SQLite file."""
+        self.url = URL.create("sqlite", database=str(where)) if isinstance(where, Path) else _checked(where)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         self._engine = _sqlite_engine(self.url) if self.is_sqlite else _postgresql_engine(self.url)
+
+    @property
+    def location(self) -> str:
+        """Where the data is, without any password."""
+        url = self.url
+        return str(Path(str(url.database)).resolve()) if self.is_sqlite else f"PostgreSQL database {url.database}"
 
     @contextmanager
     def read(self) -> Iterator[Connection]:

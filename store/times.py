@@ -41,9 +41,10 @@ class TimeRange(BaseModel):
     until: Moment | None = Field(None, description="Traces that started before this time.")
 
     def bounds(self) -> tuple[int | None, int | None]:
-        return self.since and to_nanoseconds(self.since), self.until and to_nanoseconds(self.until)
+        low, high = (to_nanoseconds(moment) if moment else None for moment in (self.since, self.until))
+        return low, high
 
-    def conditions(self, column: ColumnElement[int]) -> list[ColumnElement[bool]]:
+    def covers(self, column: ColumnElement[int]) -> list[ColumnElement[bool]]:
         return within(column, *self.bounds())
 
 

@@ -8,7 +8,9 @@ from tracegrade.collector.dialects.span import Kind, Span
 _REQUEST = "gcp.vertex.agent.llm_request"
 _RESPONSE = "gcp.vertex.agent.llm_response"
 _TOOL_ARGUMENTS = "gcp.vertex.agent.tool_call_args"
-_RELAYED = re.compile(r"For context:(?:\s*\[[^\]\n]+\] (?:said|called tool|`)|.{0,200}BEGIN_QUOTED_AGENT_CONTENT)", re.S)
+_RELAYED = re.compile(
+    r"For context:(?:\s*\[[^\]\n]+\] (?:said|called tool|`)|.{0,200}BEGIN_QUOTED_AGENT_CONTENT)", re.S
+)
 
 
 def is_relayed_context(text: str) -> bool:

@@ -134,7 +134,11 @@ def _first_token_ms(span: Span) -> float | None:
 
 
 _INPUT = (parsed("gen_ai.input.messages"), _in_details("gen_ai.input.messages", "gen_ai.prompt"), _message_events)
-_OUTPUT = (parsed("gen_ai.output.messages"), _in_details("gen_ai.output.messages", "gen_ai.completion"), _choice_message)
+_OUTPUT = (
+    parsed("gen_ai.output.messages"),
+    _in_details("gen_ai.output.messages", "gen_ai.completion"),
+    _choice_message,
+)
 
 GENAI = Convention(
     markers=(_OPERATION,),

@@ -10,7 +10,9 @@ UNNAMED_GRAPH = "LangGraph"
 
 _AGENT_PROPERTY = "traceloop.association.properties.lc_agent_name"
 _AGENT_IN_METADATA = re.compile(r'"lc_agent_name": ?("(?:[^"\\]|\\.)*")')
-_CONTROL_FLOW = re.compile(r"(?:[\w.]+\.)?(?:ParentCommand|GraphInterrupt|NodeInterrupt)\b|Command\(graph=|[(\[]Interrupt\(")
+_CONTROL_FLOW = re.compile(
+    r"(?:[\w.]+\.)?(?:ParentCommand|GraphInterrupt|NodeInterrupt)\b|Command\(graph=|[(\[]Interrupt\("
+)
 _CLASS_ROLES = {"HumanMessage": "human", "AIMessage": "ai", "SystemMessage": "system", "ToolMessage": "tool"}
 
 

@@ -17,7 +17,13 @@ _ROLES = {
 _LIST_KEYS = ("messages", "choices", "generations", "candidates", "contents", "message", "output", "input", "prompt")
 _CONTENT_KEYS = ("parts", "content", "contents", "blocks", "text")
 _CALL_TYPES = {"tool_call", "tool-call", "tool_use", "function_call", "server_tool_call", "server_tool_use"}
-_RESULT_TYPES = {"tool_call_response", "tool-result", "tool_result", "function_call_output", "server_tool_call_response"}
+_RESULT_TYPES = {
+    "tool_call_response",
+    "tool-result",
+    "tool_result",
+    "function_call_output",
+    "server_tool_call_response",
+}
 _TOOL_TYPES = _CALL_TYPES | _RESULT_TYPES
 _UNSPOKEN_TYPES = {"reasoning", "thinking", "redacted_thinking", "compaction", "step-start"}
 _MEDIA_KEYS = ("image", "document", "video", "inline_data", "inlineData", "file_data", "fileData")
@@ -158,7 +164,9 @@ def _tool_requests(calls: Any) -> list[ToolRequest]:
 
 
 def _tool_result(part: dict[str, Any]) -> Message | None:
-    result = part if _type(part) in _RESULT_TYPES else first_of(part, "toolResult", "function_response", "functionResponse")
+    result = (
+        part if _type(part) in _RESULT_TYPES else first_of(part, "toolResult", "function_response", "functionResponse")
+    )
     if not isinstance(result, dict):
         return None
     value = first_of(result, "response", "result", "output", "content", "server_tool_call_response")
@@ -175,7 +183,9 @@ def text_of_blocks(value: Any) -> Any:
 
 
 def _is_text_block(block: Any) -> bool:
-    return isinstance(block, dict) and isinstance(block.get("text"), str) and (len(block) == 1 or _type(block) == "text")
+    return (
+        isinstance(block, dict) and isinstance(block.get("text"), str) and (len(block) == 1 or _type(block) == "text")
+    )
 
 
 def _part_text(part: dict[str, Any]) -> str:

@@ -78,5 +78,16 @@ OPENINFERENCE = Convention(
         query=("input.value",),
         documents=(_documents,),
     ),
-    namespaces=("openinference.", "input.", "output.", "llm.", "agent.", "graph.", "tool.", "crew_", "task_", "metadata"),
+    namespaces=(
+        "openinference.",
+        "input.",
+        "output.",
+        "llm.",
+        "agent.",
+        "graph.",
+        "tool.",
+        "crew_",
+        "task_",
+        "metadata",
+    ),
 )

@@ -61,7 +61,9 @@ class Span:
 
     @property
     def events(self) -> list[Event]:
-        events = [Event(event.name, event.time_unix_nano, plain_attributes(event.attributes)) for event in self.raw.events]
+        events = [
+            Event(event.name, event.time_unix_nano, plain_attributes(event.attributes)) for event in self.raw.events
+        ]
         for record in self.logs:
             attributes = plain_attributes(record.attributes)
             name = record.event_name or attributes["event.name"]

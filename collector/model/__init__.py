@@ -12,6 +12,7 @@ from tracegrade.collector.model.span_facts import duration_ms, error_message, er
 from tracegrade.collector.model.tool_call import ToolCall
 from tracegrade.collector.model.trace import Trace
 from tracegrade.collector.model.turn import Turn
+from tracegrade.store.times import to_rfc3339 as timestamp
 
 __all__ = [
     "AgentRun",
@@ -35,4 +36,5 @@ __all__ = [
     "is_content_record",
     "plain_attributes",
     "service_of",
+    "timestamp",
 ]

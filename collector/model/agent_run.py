@@ -3,12 +3,14 @@
 from tracegrade.collector.dialects.span import Span, attribute
 from tracegrade.collector.model.llm_call import LlmCall
 from tracegrade.collector.model.span_facts import service_of, to_name
+from tracegrade.collector.model.tool_call import ToolCall
 from tracegrade.collector.model.turn import Turn
 
 
 class AgentRun(Turn):
-    def __init__(self, name: str, span: Span) -> None:
+    def __init__(self, name: str, span: Span, called_by: ToolCall | None = None) -> None:
         self.name = name
+        self.called_by = called_by
         self.span = span
         self.inner_span = span  # some frameworks record one run as several nested spans
         self.llm_calls = []

@@ -1,5 +1,6 @@
 """Walk the span tree once, and find the agent runs and whose each call is."""
 
+from operator import attrgetter
 from typing import NamedTuple
 
 from tracegrade.collector.dialects import delegation
@@ -78,7 +79,7 @@ class Structure:
             return place
         if place.tool:
             place.tool.internal = True
-        run = AgentRun(name or to_name(span.name) or service_of(span), span)
+        run = AgentRun(name or to_name(span.name) or service_of(span), span, place.tool)
         if name is None:
             self._unnamed.add(run)
         place.run.sub_agents.append(run)
@@ -89,7 +90,7 @@ class Structure:
         name = delegation.model_spelling(to_name(span.first(span.sources.tool_name) or span.name) or "unknown")
         if is_merged_tools(name) or (place.tool and place.tool.name == name):  # or one call, recorded twice
             return place
-        call = ToolCall(name, span, self._exchanges)
+        call = ToolCall(name, span, place.depth, self._exchanges)
         self.tool_calls.append(call)
         place.run.tool_calls.append(call)
         inside = _Place(place.run, place.label, call, None, place.depth + 1)
@@ -104,7 +105,10 @@ class Structure:
             if service_of(call.span) in recording:
                 continue
             run = self._owners[call]
-            requested = [ToolCall(to_name(r.name) or "unknown", call.span, self._exchanges, r) for r in call.tool_requests]
+            requested = [
+                ToolCall(to_name(r.name) or "unknown", call.span, call.depth, self._exchanges, r)
+                for r in call.tool_requests
+            ]
             self.tool_calls += requested
             run.tool_calls += requested
             if not requested and _may_have_asked_for_tools(call, is_last=call is run.llm_calls[-1]):
@@ -141,9 +145,9 @@ class Structure:
             names = {delegation.identifier(run.name) for run in self.agents}
             for call in candidates:
                 call.internal |= delegation.is_delegation(call.name, names) or is_handoff_command(call.recorded_result)
-        _put_in_order(self.tool_calls)
+        self.tool_calls.sort(key=attrgetter("start"))
         for run in self.agents:
-            _put_in_order(run.tool_calls)
+            run.tool_calls.sort(key=attrgetter("start"))
             for calls in (run.llm_calls, run.tool_calls, run.retrievals):
                 for member in calls:
                     member.agent = run.name
@@ -164,10 +168,8 @@ def _is_marker_of(marker: AgentRun, run: AgentRun) -> bool:
 def _implied_name(tree: SpanTree, run: AgentRun) -> str:
     workflow = next((span for span in tree.spans if span.kind is Kind.WORKFLOW), None)
     call = (run.llm_calls or run.tool_calls)[0].span
-    names = (to_name(call.first(call.sources.owner_name)), workflow and to_name(workflow.first(workflow.sources.workflow_name)))
+    names = (
+        to_name(call.first(call.sources.owner_name)),
+        workflow and to_name(workflow.first(workflow.sources.workflow_name)),
+    )
     return next((name for name in names if name and name != UNNAMED_GRAPH), service_of(call))
-
-
-def _put_in_order(calls: list[ToolCall]) -> None:
-    # A requested call can only have run once the model had finished.
-    calls.sort(key=lambda call: call.span.end if call.request else call.span.start)

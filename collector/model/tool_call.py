@@ -30,13 +30,21 @@ class Exchanges:
 
 
 class ToolCall:
-    def __init__(self, name: str, span: Span, exchanges: Exchanges, request: ToolRequest | None = None) -> None:
+    def __init__(
+        self, name: str, span: Span, depth: int, exchanges: Exchanges, request: ToolRequest | None = None
+    ) -> None:
         self.name = name
         self.span = span  # the tool's own, or that of the model call which made `request`
+        self.depth = depth  # how many tools and guardrails it is inside
         self.request = request
         self.internal = False  # a handoff or delegation, not one of the user's tools
         self.agent: str | None = None
         self._exchanges = exchanges
+
+    @property
+    def start(self) -> int:
+        """A call that is known only from the model's request ran once the model had finished."""
+        return self.span.end if self.request else self.span.start
 
     @lazy
     def call_id(self) -> str | None:

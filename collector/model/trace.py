@@ -7,7 +7,7 @@ from tracegrade.collector.dialects.registry import ALL_FACTS, application_attrib
 from tracegrade.collector.dialects.span import Kind, Source, Span, attribute
 from tracegrade.collector.model.agent_run import version_of
 from tracegrade.collector.model.lazy import lazy
-from tracegrade.collector.model.span_facts import has_failed, service_of, to_name
+from tracegrade.collector.model.span_facts import duration_ms, has_failed, service_of, to_name
 from tracegrade.collector.model.structure import Structure
 from tracegrade.collector.model.tree import SpanTree
 from tracegrade.collector.model.turn import Turn
@@ -45,8 +45,8 @@ class Trace(Turn):
         return str(self.span.raw.trace_id.hex())
 
     @property
-    def end_time(self) -> int:
-        return max(span.end for span in self.spans)
+    def duration_ms(self) -> float | None:
+        return duration_ms(self.start_time, max(span.end for span in self.spans))
 
     @property
     def service(self) -> str:

@@ -10,7 +10,7 @@ from tracegrade.collector.json_text import as_text, json_or_text
 from tracegrade.collector.model.lazy import lazy
 from tracegrade.collector.model.llm_call import LlmCall
 from tracegrade.collector.model.retrieval import Retrieval
-from tracegrade.collector.model.span_facts import has_failed
+from tracegrade.collector.model.span_facts import duration_ms, has_failed
 from tracegrade.collector.model.tool_call import ToolCall
 
 _CALLS = (Kind.LLM, Kind.TOOL, Kind.RETRIEVAL, Kind.EMBEDDING)
@@ -61,10 +61,15 @@ class Turn:
 
     @lazy
     def output(self) -> str | None:
-        last = self._outer_calls[-1] if self._outer_calls else None
+        last = self.answering_call
         unnamed = None
         for payload in self._payloads(last.span if last else self._innermost()[1], "output"):
-            if isinstance(payload, dict) and "messages" not in payload and last and json_or_text(last.output) == payload:
+            if (
+                isinstance(payload, dict)
+                and "messages" not in payload
+                and last
+                and json_or_text(last.output) == payload
+            ):
                 break  # a structured answer, of which no one field is the whole
             if (answer := answer_in(payload)) and answer.strip():
                 return answer.strip()
@@ -83,9 +88,13 @@ class Turn:
         return [message for message in messages[: question_index(messages)] if message.role != "system"]
 
     @property
-    def model_failed(self) -> bool:
-        """The last word was a model call that failed, so there is no behaviour to judge."""
-        return bool(self._outer_calls) and self._outer_calls[-1].error
+    def answering_call(self) -> LlmCall | None:
+        """The model call that had the last word."""
+        return self._outer_calls[-1] if self._outer_calls else None
+
+    @property
+    def duration_ms(self) -> float | None:
+        return duration_ms(self.span.start, self.span.end)
 
     @property
     def error(self) -> bool:
@@ -94,7 +103,7 @@ class Turn:
             return True
         if self.output is not None:
             return False
-        last = self._outer_calls[-1].span if self._outer_calls else self._innermost()[1]
+        last = self.answering_call.span if self.answering_call else self._innermost()[1]
         return any(has_failed(span) for span in self._path_to(last))
 
     @property

@@ -1,6 +1,7 @@
 """What the two transports share: the signals, the size limit, the refusals and the success reply."""
 
 from enum import Enum
+from typing import Any
 
 from google.protobuf.message import Message
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
@@ -42,7 +43,7 @@ def export_response(signal: Signal, rejected: int = 0, message: str = "") -> Mes
     if signal is Signal.METRICS:
         return ExportMetricsServiceResponse()
     if signal is Signal.LOGS:
-        partial = {"rejected_log_records": rejected, "error_message": message}
+        partial: Any = {"rejected_log_records": rejected, "error_message": message}
         return ExportLogsServiceResponse(partial_success=partial if message else None)
     partial = {"rejected_spans": rejected, "error_message": message}
     return ExportTraceServiceResponse(partial_success=partial if message else None)

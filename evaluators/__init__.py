@@ -1,0 +1,1 @@
+"""A trace in, an outcome out: rules, judges and prompt templates."""

@@ -1,0 +1,41 @@
+"""What every evaluator is, and how one is run."""
+
+import logging
+from abc import abstractmethod
+from typing import ClassVar
+
+from pydantic import BaseModel, ConfigDict
+
+from tracegrade.evaluators.outcomes import Failure, Outcome, Score, Skip
+from tracegrade.evaluators.targets import Level, Target
+
+log = logging.getLogger(__name__)
+
+
+class Params(BaseModel):
+    """One model gives an evaluator's validation, its stored form and its JSON Schema."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Rule(Params):
+    """An evaluator that needs nothing but the trace. Its fields are its params, and its docstring its description."""
+
+    id: ClassVar[str]
+    version: ClassVar[int] = 1
+    levels: ClassVar[tuple[Level, ...]]  # the first is the default
+
+    @abstractmethod
+    def evaluate(self, target: Target) -> Score | Skip: ...
+
+    def run(self, target: Target) -> Outcome:
+        try:
+            return target.foregone or self.evaluate(target)
+        except Exception as error:
+            return crashed(error, target)
+
+
+def crashed(error: Exception, target: Target) -> Failure:
+    """Our own fault says nothing about the agent, and must not stop the other traces."""
+    log.error("An evaluator failed on trace %s.", target.trace.trace_id, exc_info=error)
+    return Failure("evaluator_failed", f"The evaluator raised {type(error).__name__}. The server's log has the cause.")

@@ -1,0 +1,148 @@
+"""One placeholder: a path of attributes, indexes and listed methods.
+
+Python's parser reads the path, but nothing evaluates it. Each step is checked against the views' type annotations
+when the judge is saved, and only checked steps are followed.
+"""
+
+import ast
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cache
+from types import NoneType, UnionType
+from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
+
+from tracegrade.evaluators.judge.text import NOTHING
+
+_ALLOWED = 'A placeholder holds only attributes, indexes such as [0] or ["key"], and listed methods.'
+
+
+class TemplateError(ValueError):
+    pass
+
+
+class _Member(NamedTuple):
+    type: Any
+    flags: tuple[str, ...] | None  # a method's parameters, all of them booleans; None for an attribute
+
+
+class _Step(NamedTuple):
+    key: str | int
+    is_index: bool = False
+    arguments: dict[str, bool] | None = None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Placeholder:
+    root: str
+    steps: tuple[_Step, ...]
+
+    def value(self, scope: Mapping[str, Any]) -> Any:
+        value = scope[self.root]
+        for key, is_index, arguments in self.steps:
+            if value is None:
+                return None
+            if is_index:
+                try:
+                    value = value[key]
+                except (LookupError, TypeError):
+                    return NOTHING
+            else:
+                value = getattr(value, str(key))
+                value = value if arguments is None else value(**arguments)
+        return value
+
+
+def parse_placeholder(source: str, roots: Mapping[str, type]) -> Placeholder:
+    try:
+        node = ast.parse(source.strip(), mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        raise TemplateError(f"{_ALLOWED} For a plain brace, put a space or a quote after it.") from None
+    steps: list[_Step] = []
+    root, _ = _follow(node, roots, steps)
+    return Placeholder(root, tuple(steps))
+
+
+@cache
+def members(view: Any) -> dict[str, _Member]:
+    if not (inspect.isclass(view) and view.__module__.startswith("tracegrade.")):
+        return {}
+    found = {name: _Member(hint, None) for name, hint in get_type_hints(view).items()}
+    for name, member in inspect.getmembers(view):
+        if isinstance(member, property):
+            found[name] = _Member(get_type_hints(member.fget)["return"], None)
+        elif inspect.isfunction(member) and not name.startswith("_"):
+            hints = get_type_hints(member)
+            found[name] = _Member(hints.pop("return"), tuple(hints))
+    return {name: member for name, member in found.items() if not name.startswith("_")}
+
+
+def _follow(node: ast.expr, roots: Mapping[str, type], steps: list[_Step]) -> tuple[str, Any]:
+    """Append the steps of `node`, and return its root's name and its own type."""
+    match node:
+        case ast.Name(id=name):
+            if name not in roots:
+                raise TemplateError(f"'{name}' is unknown at this level. {_choices(name, roots)}")
+            return name, roots[name]
+        case ast.Subscript(value=owner, slice=index):
+            root, owner_type = _follow(owner, roots, steps)
+            key = _literal(index)
+            if type(key) is int and get_origin(owner_type) is list:
+                item_type = get_args(owner_type)[0]
+            elif type(key) in (int, str) and owner_type is Any:
+                item_type = Any
+            else:
+                raise TemplateError(f"{ast.unparse(owner)} cannot be indexed by [{ast.unparse(index)}].")
+            steps.append(_Step(key, is_index=True))
+            return root, item_type
+        case ast.Attribute(value=owner, attr=name) | ast.Call(func=ast.Attribute(value=owner, attr=name)):
+            root, owner_type = _follow(owner, roots, steps)
+            if (member := members(owner_type).get(name)) is None:
+                raise TemplateError(f"{ast.unparse(owner)} has no '{name}'. {_alternatives(name, owner_type)}")
+            steps.append(_Step(name, arguments=_arguments(node, name, member)))
+            return root, _present(member.type)
+    raise TemplateError(_ALLOWED)
+
+
+def _arguments(node: ast.expr, name: str, member: _Member) -> dict[str, bool] | None:
+    if not isinstance(node, ast.Call):
+        if member.flags is not None:
+            raise TemplateError(f"'{name}' is a method: write {name}().")
+        return None
+    if member.flags is None:
+        raise TemplateError(f"'{name}' is not a method: write it without ().")
+    given = dict(zip(member.flags, node.args, strict=False)) | {str(word.arg): word.value for word in node.keywords}
+    arguments = {flag: _literal(value) for flag, value in given.items()}
+    fits = len(node.args) <= len(member.flags) and arguments.keys() <= set(member.flags)
+    if not fits or not all(isinstance(value, bool) for value in arguments.values()):
+        takes = " and ".join(f"{flag}=True or False" for flag in member.flags) or "no arguments"
+        raise TemplateError(f"{name}() takes {takes}.")
+    return arguments
+
+
+def _literal(node: ast.expr) -> Any:
+    match node:
+        case ast.Constant(value=value):
+            return value
+        case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() as number)):
+            return -number
+    raise TemplateError(_ALLOWED)
+
+
+def _present(hint: Any) -> Any:
+    return next(arm for arm in get_args(hint) if arm is not NoneType) if isinstance(hint, UnionType) else hint
+
+
+def _alternatives(name: str, owner_type: Any) -> str:
+    if get_origin(owner_type) is list:
+        return "It is a list: take one item first, as in [0] or [-1]."
+    if owner_type is Any:
+        return f'It is the application\'s own data: write ["{name}"].'
+    known = {key + ("" if member.flags is None else "()"): None for key, member in members(owner_type).items()}
+    return _choices(name, known) if known else "It is a plain value."
+
+
+def _choices(name: str, known: Mapping[str, Any]) -> str:
+    close = get_close_matches(name, known, n=1)
+    return f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(sorted(known))}."

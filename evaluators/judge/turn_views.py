@@ -1,0 +1,215 @@
+"""The objects that a placeholder can reach for a trace and an agent's run."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from tracegrade.collector import model
+from tracegrade.collector.model import Message, ToolCall, ToolDefinition, ToolRequest
+from tracegrade.evaluators.judge.span_views import (
+    Lacking,
+    LlmView,
+    RetrievalView,
+    SpanView,
+    TokenUsage,
+    ToolView,
+    not_captured,
+    token_usage,
+)
+from tracegrade.evaluators.judge.text import numbered, readable, reply_text, tool_call_text
+from tracegrade.evaluators.outcomes import Skip
+from tracegrade.evaluators.tool_rules import CALLS_NOT_CAPTURED
+
+
+@dataclass(frozen=True)
+class TurnMetrics:
+    total_duration_ms: float | None
+    token_usage: TokenUsage
+    error_count: int
+    has_errors: bool
+
+
+@dataclass(frozen=True)
+class Step:
+    """The user's message, a reply of the model, or a tool call. Members of the other two kinds are empty."""
+
+    _text: str
+    content: str | None
+    tool_calls: list[ToolRequest] = field(default_factory=list)
+    llm_span_id: str | None = None
+    is_response: bool = False
+    tool_name: str | None = None
+    tool_call_id: str | None = None
+    tool_input: Any = None
+    tool_output: Any = None
+    error: str | None = None
+    duration_ms: float | None = None
+    nested_traces: list[AgentView] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        return self._text
+
+
+class _TurnView:
+    _turn: model.Turn
+
+    @property
+    def input(self) -> str:
+        if self._turn.input is None:
+            raise not_captured("the user's message")
+        return self._turn.input
+
+    @property
+    def output(self) -> str:
+        if self._turn.output is not None:
+            return self._turn.output
+        call = self._turn.answering_call
+        if self._turn.input is None or (call and call.output_messages is None and not call.error):
+            raise not_captured("the answer")
+        raise Lacking(Skip("no_output", "The run ended with no answer."))
+
+    @property
+    def metrics(self) -> TurnMetrics:
+        turn = self._turn
+        errors = sum(call.error for call in turn.llm_calls) + sum(bool(call.error) for call in turn.tool_calls)
+        return TurnMetrics(turn.duration_ms, token_usage(turn), errors, bool(errors) or turn.error)
+
+    def _tools(self) -> list[ToolCall]:
+        if self._turn.unknown_tool_calls:
+            raise Lacking(CALLS_NOT_CAPTURED)
+        return self._turn.tool_calls
+
+    def _own_tools(self) -> list[ToolCall]:
+        return [call for call in self._tools() if not call.internal]
+
+    def __str__(self) -> str:
+        calls = numbered(map(tool_call_text, self._own_tools()))
+        return f"input: {readable(self._turn.input)}\ntool calls: {calls}\noutput: {readable(self._turn.output)}"
+
+
+class AgentView(_TurnView):
+    def __init__(self, run: model.AgentRun) -> None:
+        self._turn = self._run = run
+
+    @property
+    def name(self) -> str:
+        return self._run.name
+
+    @property
+    def agent_name(self) -> str:
+        return self._run.name
+
+    @property
+    def agent_id(self) -> str:
+        return self._run.span.id.hex()
+
+    span_id = agent_id
+
+    @property
+    def framework(self) -> str | None:
+        return self._run.framework
+
+    @property
+    def model(self) -> str | None:
+        return next((call.model for call in self._run.llm_calls), None)
+
+    @property
+    def system_prompt(self) -> str | None:
+        return next((call.system_prompt for call in self._run.llm_calls), None)
+
+    @property
+    def available_tools(self) -> list[ToolDefinition] | None:
+        return next((call.offered_tools for call in self._run.llm_calls), None)
+
+    @property
+    def steps(self) -> list[Step]:
+        asked = [] if self._run.input is None else [Step(f"user: {self._run.input}", self._run.input)]
+        timed = [(call.span.start, _llm_step(call)) for call in self._run.llm_calls]
+        timed += [(call.start, self._tool_step(call)) for call in self._tools()]
+        return asked + [step for _, step in sorted(timed, key=lambda pair: pair[0])]
+
+    def get_tool_steps(self) -> list[Step]:
+        return [self._tool_step(call) for call in self._own_tools()]
+
+    def get_llm_steps(self) -> list[Step]:
+        return [_llm_step(call) for call in self._run.llm_calls]
+
+    def get_error_steps(self) -> list[Step]:
+        return [step for step in self.steps if step.error]
+
+    def get_sub_agents(self) -> list[AgentView]:
+        return [AgentView(run) for run in self._run.sub_agents]
+
+    def format_steps(self) -> str:
+        return numbered(map(str, self.steps))
+
+    def _tool_step(self, call: ToolCall) -> Step:
+        return Step(
+            f"{'handoff' if call.internal else 'tool'}: {tool_call_text(call)}",
+            None if call.result is None else readable(call.result),
+            tool_name=call.name,
+            tool_call_id=call.call_id,
+            tool_input=call.arguments,
+            tool_output=call.result,
+            error=(call.error_message or "failed") if call.error else None,
+            duration_ms=ToolView(call).metrics.duration_ms,
+            nested_traces=[AgentView(run) for run in self._run.sub_agents if call.internal and run.called_by is call],
+        )
+
+    def __str__(self) -> str:
+        return f"agent {self.name}\n{super().__str__()}"
+
+
+def _llm_step(call: model.LlmCall) -> Step:
+    error = (model.error_message(call.span) or "failed") if call.error else None
+    return Step(
+        f"assistant: {f'failed: {error}' if error else reply_text(call.output, call.tool_requests)}",
+        call.output,
+        call.tool_requests,
+        llm_span_id=call.span.id.hex(),
+        is_response=call.output is not None and not call.tool_requests,
+        error=error,
+    )
+
+
+class TraceView(_TurnView):
+    def __init__(self, trace: model.Trace) -> None:
+        self._turn = self._trace = trace
+
+    @property
+    def trace_id(self) -> str:
+        return self._trace.trace_id
+
+    @property
+    def timestamp(self) -> str:
+        return model.timestamp(self._trace.start_time)
+
+    @property
+    def history(self) -> list[Message] | None:
+        return self._trace.history
+
+    @property
+    def spans(self) -> list[SpanView]:
+        return [SpanView(span) for span in self._trace.spans]
+
+    def get_llm_calls(self, include_nested: bool = True) -> list[LlmView]:
+        return [LlmView(call) for call in self._trace.llm_calls if include_nested or not call.depth]
+
+    def get_tool_calls(self, include_nested: bool = True) -> list[ToolView]:
+        return [ToolView(call) for call in self._own_tools() if include_nested or not call.depth]
+
+    def get_retrievals(self) -> list[RetrievalView]:
+        return [RetrievalView(retrieval) for retrieval in self._trace.retrievals]
+
+    def get_agents(self) -> list[AgentView]:
+        return [AgentView(run) for run in self._trace.agents]
+
+    def format_evidence(self) -> str:
+        return numbered(map(str, (*self.get_tool_calls(), *self.get_retrievals())))
+
+    def format_spans(self) -> str:
+        depths: dict[model.Span | None, int] = {None: -1}
+        for span in self._trace.spans:
+            depths[span] = depths[span.parent] + 1
+        return "\n".join("  " * min(depths[span], 20) + str(SpanView(span)) for span in self._trace.spans)

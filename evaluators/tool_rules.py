@@ -1,0 +1,132 @@
+"""Rules about which tools were called, in what order, and how the calls ended."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from itertools import islice
+from typing import Annotated
+
+from pydantic import Field, StringConstraints
+
+from tracegrade.collector.model import ToolCall, Turn
+from tracegrade.evaluators.evaluator import Rule
+from tracegrade.evaluators.outcomes import Score, Skip
+from tracegrade.evaluators.targets import Target
+
+ToolName = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=256)]
+
+CALLS_NOT_CAPTURED = Skip(
+    "content_not_captured",
+    "The trace has no tool spans, and the model's replies were not recorded, so its tool calls are unknown.",
+)
+_NAMES_SHOWN = 20
+
+
+class StepSuccessRate(Rule):
+    """The share of tool calls that ended without an error."""
+
+    id = "step_success_rate"
+    levels = ("trace", "agent")
+
+    min_success_rate: float = Field(0.8, ge=0, le=1, description="The lowest share that passes.")
+
+    def evaluate(self, target: Target) -> Score | Skip:
+        calls = _own_tools(target.turn)
+        if not calls:
+            return (
+                CALLS_NOT_CAPTURED if target.turn.unknown_tool_calls else Skip("no_tool_calls", "No tool was called.")
+            )
+        known = [call for call in calls if call.error is not None]
+        if not known:
+            names = _listed(dict.fromkeys(call.name for call in calls))
+            return Skip("tool_outcome_unknown", f"No span records how the calls of {names} ended.")
+        failed = [call for call in known if call.error]
+        share = (len(known) - len(failed)) / len(known)
+        explanation = f"{len(known) - len(failed)} of {len(known)} tool calls succeeded."
+        if failed:
+            explanation += f" Failed: {_listed(map(_with_cause, failed))}."
+        if len(known) < len(calls):
+            explanation += f" {len(calls) - len(known)} more with no recorded outcome are not counted."
+        return Score(share, share >= self.min_success_rate, explanation)
+
+
+class ToolCoverage(Rule):
+    """The share of the required tools that were called at least once."""
+
+    id = "tool_coverage"
+    levels = ("trace", "agent")
+
+    required_tools: list[ToolName] = Field(min_length=1, max_length=200, description="Exact tool names.")
+
+    def evaluate(self, target: Target) -> Score | Skip:
+        required = dict.fromkeys(self.required_tools)
+        called = dict.fromkeys(call.name for call in _own_tools(target.turn, required))
+        missing = [name for name in required if name not in called]
+        if not missing:
+            return Score(1.0, True, f"Every required tool was called: {_listed(required)}.")
+        if target.turn.unknown_tool_calls:
+            return CALLS_NOT_CAPTURED
+        return Score(
+            (len(required) - len(missing)) / len(required), False, f"Missing: {_listed(missing)}. {_called(called)}"
+        )
+
+
+class SequenceAdherence(Rule):
+    """How much of the expected sequence of tool calls occurred, in order."""
+
+    id = "sequence_adherence"
+    levels = ("trace", "agent")
+
+    expected_sequence: list[ToolName] = Field(min_length=1, max_length=200, description="Exact tool names, in order.")
+    strict: bool = Field(False, description="Score 1 for exactly this sequence and nothing else, and otherwise 0.")
+
+    def evaluate(self, target: Target) -> Score | Skip:
+        expected = self.expected_sequence
+        actual = [call.name for call in _own_tools(target.turn, expected)]
+        in_order = longest_common_subsequence(expected, actual)
+        score = float(actual == expected) if self.strict else len(in_order) / len(expected)
+        if target.turn.unknown_tool_calls and (self.strict or score < 1):
+            return CALLS_NOT_CAPTURED
+        if score == 1:
+            return Score(1.0, True, f"Called in the expected order: {_listed(expected)}.")
+        missing = Counter(expected) - Counter(actual)
+        faults = {
+            "Missing": missing,
+            "Out of order": Counter(expected) - Counter(in_order) - missing,
+            "Unexpected": Counter(actual) - Counter(expected) if self.strict else Counter(),
+        }
+        found = " ".join(f"{fault}: {_listed(names.elements())}." for fault, names in faults.items() if names)
+        return Score(score, False, f"{found} Expected: {_listed(expected)}. {_called(actual)}")
+
+
+def longest_common_subsequence(expected: Sequence[str], actual: Sequence[str]) -> tuple[str, ...]:
+    best: list[tuple[str, ...]] = [()] * (len(expected) + 1)  # for each prefix of `expected`, against the calls so far
+    wanted = set(expected)
+    for name in filter(wanted.__contains__, actual):
+        diagonal = best[0]
+        for index, candidate in enumerate(expected, 1):
+            above = best[index]
+            if candidate == name and len(diagonal) >= len(above):
+                best[index] = (*diagonal, name)
+            elif len(best[index - 1]) > len(above):
+                best[index] = best[index - 1]
+            diagonal = above
+    return best[-1]
+
+
+def _own_tools(turn: Turn, named: Collection[str] = ()) -> list[ToolCall]:
+    """Handoffs and delegations count only when a param names them."""
+    return [call for call in turn.tool_calls if not call.internal or call.name in named]
+
+
+def _with_cause(call: ToolCall) -> str:
+    cause = (call.error_message or "").strip().partition("\n")[0][:200]
+    return f"{call.name} ({cause})" if cause else call.name
+
+
+def _called(names: Collection[str]) -> str:
+    return f"Called: {_listed(names)}." if names else "No tool was called."
+
+
+def _listed(names: Iterable[str]) -> str:
+    shown = list(islice(names, _NAMES_SHOWN + 1))
+    return ", ".join(shown[:_NAMES_SHOWN]) + (" and more" if len(shown) > _NAMES_SHOWN else "")
