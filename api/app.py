@@ -1,0 +1,32 @@
+"""The HTTP application: OTLP, REST and the health checks on one port."""
+
+from ipaddress import ip_address
+
+from fastapi import FastAPI
+from starlette.types import ASGIApp
+
+from tracegrade import __version__
+from tracegrade.api.context import Context
+from tracegrade.api.guards import BodyLimit, LocalCallersOnly
+from tracegrade.api.problems import MEDIA_TYPE, Problem, answer_errors_as_problems
+from tracegrade.api.routes import evaluators, health, monitors, providers, traces
+from tracegrade.collector.ingest import Ingest
+from tracegrade.collector.otlp.http import OtlpReceiver
+
+
+def build_app(context: Context, ingest: Ingest, listening_on: str) -> ASGIApp:
+    rest = FastAPI(
+        title="Tracegrade",
+        version=__version__,
+        docs_url=None,  # both of FastAPI's pages load scripts from the internet
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+        responses={"4XX": {"model": Problem, "description": "A problem document", "content": {MEDIA_TYPE: {}}}},
+    )
+    rest.state.context = context
+    answer_errors_as_problems(rest)
+    rest.include_router(health.router)
+    for module in (traces, monitors, evaluators, providers):
+        rest.include_router(module.router, prefix="/api/v1")
+    app = OtlpReceiver(BodyLimit(rest), ingest, context.refusals)
+    return LocalCallersOnly(app) if ip_address(listening_on).is_loopback else app

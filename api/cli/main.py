@@ -1,0 +1,82 @@
+"""The commands and their options."""
+
+from pathlib import Path
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+from tracegrade import __version__
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+
+def _setting(description: str, default: str, metavar: str) -> Any:
+    return typer.Option(help=description, show_default=default, metavar=metavar)
+
+
+def _fail(message: str, code: int = 1) -> NoReturn:
+    typer.echo(f"tracegrade: {message}", err=True)
+    raise typer.Exit(code)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"tracegrade {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    _version: Annotated[
+        bool, typer.Option("--version", help="Show the version and exit.", callback=_show_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Collect the OpenTelemetry traces of AI agents, and score them."""
+
+
+@app.command()
+def serve(
+    context: typer.Context,
+    host: Annotated[str | None, _setting("The address to listen on.", "127.0.0.1", "ADDRESS")] = None,
+    port: Annotated[int | None, _setting("For OTLP/HTTP and REST. 0 takes a free one.", "4318", "PORT")] = None,
+    grpc_port: Annotated[int | None, _setting("For OTLP/gRPC. 0 takes a free one.", "4317", "PORT")] = None,
+    data_dir: Annotated[Path | None, _setting("Where the SQLite file is kept.", "./tracegrade-data", "DIR")] = None,
+    database_url: Annotated[str | None, _setting("postgresql://USER:PASSWORD@HOST/NAME", "SQLite", "URL")] = None,
+    settle_seconds: Annotated[float | None, _setting("Quiet before a whole trace is scored.", "6", "SECONDS")] = None,
+    orphan_seconds: Annotated[float | None, _setting("The same, if a parent span is missing.", "30", "SECONDS")] = None,
+    max_request_mib: Annotated[int | None, _setting("The largest export, decompressed.", "64", "MIB")] = None,
+    session_attributes: Annotated[
+        str | None, _setting("More attributes that hold a session id, with commas between.", "none", "NAMES")
+    ] = None,
+) -> None:
+    """Start the server. Each option can also be set as TRACEGRADE_<NAME>."""
+    from tracegrade.api import server
+    from tracegrade.api.settings import Settings
+    from tracegrade.monitors.fields import validated
+    from tracegrade.store.errors import Conflict, Invalid, StorageUnavailable
+
+    try:
+        server.serve(validated(Settings, {name: value for name, value in context.params.items() if value is not None}))
+    except Invalid as invalid:
+        _fail(f"--{invalid.field.replace('_', '-')}: {invalid.message}", 2)
+    except (StorageUnavailable, OSError) as error:
+        _fail(f"The database cannot be opened: {error}")
+    except Conflict as error:
+        _fail(str(error))
+
+
+@app.command("import")
+def import_files(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", exists=True, dir_okay=False, show_default=False)],
+    server: Annotated[
+        str, typer.Option(envvar="TRACEGRADE_SERVER", metavar="URL", help="The running server.")
+    ] = "http://127.0.0.1:4318",
+) -> None:
+    """Load OTLP traces and logs from files: protobuf, JSON or JSON Lines, plain or gzipped."""
+    from tracegrade.api.cli.importing import ServerError, import_all
+
+    try:
+        all_stored = import_all(files, server)
+    except ServerError as error:
+        _fail(str(error))
+    raise typer.Exit(0 if all_stored else 1)

@@ -1,0 +1,28 @@
+"""What the routes are given."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from tracegrade.collector.chunk_store import TraceLoader
+from tracegrade.collector.refusals import RefusalLog
+from tracegrade.store.database import Database
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    database: Database
+    loader: TraceLoader
+    refusals: RefusalLog
+    is_working: Callable[[], bool]
+    is_stopping: Callable[[], bool]
+
+
+async def _context(request: Request) -> Context:
+    context: Context = request.app.state.context
+    return context
+
+
+Server = Annotated[Context, Depends(_context)]

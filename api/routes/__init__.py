@@ -1,0 +1,1 @@
+"""The REST API. A route translates HTTP, and calls one plain function."""

@@ -1,0 +1,47 @@
+"""Where judges' models are."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from tracegrade.api.context import Server
+from tracegrade.monitors import providers
+from tracegrade.monitors.providers import Provider, ProviderEdit, ProviderView
+from tracegrade.store.paging import Page, PageRequest
+
+router = APIRouter(prefix="/providers", tags=["Providers"])
+
+
+@router.get("")
+def list_providers(server: Server, page: Annotated[PageRequest, Query()]) -> Page[ProviderView]:
+    """Providers, by name."""
+    with server.database.read() as connection:
+        return providers.list_providers(connection, page)
+
+
+@router.post("", status_code=201)
+def create_provider(server: Server, provider: Provider) -> ProviderView:
+    """Store a provider. Its key and headers are never shown again."""
+    with server.database.write() as connection:
+        return providers.create_provider(connection, provider)
+
+
+@router.get("/{name}")
+def get_provider(server: Server, name: str) -> ProviderView:
+    """One provider."""
+    with server.database.read() as connection:
+        return providers.get_provider(connection, name)
+
+
+@router.put("/{name}")
+def replace_provider(server: Server, name: str, edit: ProviderEdit) -> ProviderView:
+    """Replace a provider. Judgements that failed on it are tried again at once."""
+    with server.database.write() as connection:
+        return providers.replace_provider(connection, name, edit)
+
+
+@router.delete("/{name}", status_code=204)
+def delete_provider(server: Server, name: str) -> None:
+    """Delete a provider that no monitor uses."""
+    with server.database.write() as connection:
+        providers.delete_provider(connection, name)

@@ -1,0 +1,39 @@
+"""The server's settings. Each is an option of `tracegrade serve`, and the variable TRACEGRADE_<NAME>."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from tracegrade.collector.chunk_store import TraceLoader
+from tracegrade.collector.settling import QuietTimes
+from tracegrade.store.database import Database
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="TRACEGRADE_", env_ignore_empty=True, hide_input_in_errors=True)
+
+    host: str = "127.0.0.1"
+    port: int = Field(4318, ge=0, le=65535)
+    grpc_port: int = Field(4317, ge=0, le=65535)
+    data_dir: Path = Path("tracegrade-data")
+    database_url: str | None = Field(None, repr=False)
+    settle_seconds: float = Field(6, ge=0, le=86400)
+    orphan_seconds: float = Field(30, ge=0, le=86400)
+    max_request_mib: int = Field(64, ge=1, le=256)
+    session_attributes: Annotated[list[str], NoDecode] = []
+
+    @field_validator("session_attributes", mode="before")
+    @classmethod
+    def _split_at_commas(cls, value: object) -> object:
+        return [name.strip() for name in value.split(",") if name.strip()] if isinstance(value, str) else value
+
+    def database(self) -> Database:
+        return Database(self.database_url or self.data_dir.expanduser() / "tracegrade.db")
+
+    def loader(self) -> TraceLoader:
+        return TraceLoader(self.session_attributes)
+
+    def quiet_times(self) -> QuietTimes:
+        return QuietTimes(self.settle_seconds, self.orphan_seconds)

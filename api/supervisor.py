@@ -1,0 +1,68 @@
+"""Keep the worker processes running beside the server. Each has an interpreter lock of its own."""
+
+import logging
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+
+from tracegrade.api.settings import Settings
+from tracegrade.monitors.judge_queue import has_pending_judgements
+from tracegrade.store.database import Database
+from tracegrade.store.errors import StorageUnavailable
+
+_CHECK_SECONDS = 0.25
+_RESTART_SECONDS = 1
+_STOP_SECONDS = 8
+
+log = logging.getLogger(__name__)
+
+
+class Supervisor:
+    def __init__(self, settings: Settings, database: Database) -> None:
+        self._settings = settings
+        self._database = database
+        self._children: dict[str, subprocess.Popen[bytes]] = {}
+        self._stopping = threading.Event()
+        self._start("worker")
+        self._thread = threading.Thread(target=self._watch, name="supervisor", daemon=True)
+        self._thread.start()
+
+    def is_working(self) -> bool:
+        return self._children["worker"].poll() is None
+
+    def close(self) -> None:
+        self._stopping.set()
+        self._thread.join()
+        for child in self._children.values():
+            _close_input(child)
+        for child in self._children.values():
+            try:
+                child.wait(_STOP_SECONDS)
+            except subprocess.TimeoutExpired:
+                child.kill()
+                child.wait()
+
+    def _watch(self) -> None:
+        while not self._stopping.wait(_CHECK_SECONDS):
+            for role, child in list(self._children.items()):
+                if child.poll() is not None and not self._stopping.wait(_RESTART_SECONDS):
+                    log.error("The %s process ended with code %d. Starting another.", role, child.returncode)
+                    _close_input(child)
+                    self._start(role)
+            # The judges' process holds litellm, which is large, so it starts only when there is work for it.
+            if "judge" not in self._children:
+                with suppress(StorageUnavailable), self._database.read() as connection:
+                    if has_pending_judgements(connection):
+                        self._start("judge")
+
+    def _start(self, role: str) -> None:
+        command = [sys.executable, "-P", "-m", "tracegrade.api.child", role]
+        child = self._children[role] = subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0)
+        if child.stdin:  # not an argument: the database URL may hold a password
+            child.stdin.write(self._settings.model_dump_json().encode() + b"\n")
+
+
+def _close_input(child: subprocess.Popen[bytes]) -> None:
+    if child.stdin:
+        child.stdin.close()

@@ -1,0 +1,52 @@
+"""A monitor as its user defines it."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, StringConstraints
+
+from tracegrade.collector.filters import TraceFilter
+from tracegrade.evaluators.targets import Level
+from tracegrade.monitors.fields import Definition, Description, Name
+from tracegrade.store.times import Moment
+
+Rate = Annotated[float, Field(gt=0, le=1)]
+Interval = Annotated[float, Field(ge=1, le=31 * 86400)]
+Label = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=256)]
+
+
+class EvaluatorUse(Definition):
+    evaluator: Name = Field(description="A built-in or custom evaluator.")
+    name: Label | None = Field(None, description="What its results are called. By default, the evaluator's own name.")
+    level: Level | None = None
+    agents: list[Label] = Field(default_factory=list, max_length=100, description="Only these agents' runs or calls.")
+    params: dict[str, Any] = Field(default_factory=dict)
+    sampling_rate: Rate | None = Field(None, description="In place of the monitor's.")
+
+
+Uses = Annotated[list[EvaluatorUse], Field(min_length=1, max_length=50)]
+
+
+class MonitorDefinition(Definition):
+    name: Name
+    type: Literal["future", "past"] = Field("future", description="Traces received after it is made, or before.")
+    description: Description = ""
+    interval_seconds: Interval = Field(10, description="How often it looks for newly settled traces.")
+    start: Moment | None = Field(None, description="With this, a future monitor scores the past first.")
+    end: Moment | None = None
+    filter: TraceFilter = Field(default_factory=TraceFilter)
+    sampling_rate: Rate = Field(1.0, description="By a hash of the session id, or else the trace id.")
+    evaluators: Uses
+
+
+class MonitorEdit(Definition):
+    """Each field that is given replaces the monitor's own, whole."""
+
+    name: Name | None = None
+    type: Literal["future", "past"] | None = None
+    description: Description | None = None
+    interval_seconds: Interval | None = None
+    start: Moment | None = None
+    end: Moment | None = None
+    filter: TraceFilter | None = None
+    sampling_rate: Rate | None = None
+    evaluators: Uses | None = None

@@ -1,0 +1,58 @@
+"""What the stored definitions share: names, strictness, and errors that point at a field."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from difflib import get_close_matches
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
+
+from tracegrade.store.errors import Invalid
+
+Model = TypeVar("Model", bound=BaseModel)
+
+Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$", max_length=128)]
+Description = Annotated[str, StringConstraints(max_length=2000)]
+
+
+class Definition(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
+
+
+def validated(model: type[Model], data: Mapping[str, Any], at: str = "") -> Model:
+    try:
+        return model(**data)
+    except ValidationError as error:
+        # A misspelt field is also a missing one. The misspelling is the better clue.
+        first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+        known = model.model_fields if len(first["loc"]) == 1 else ()
+        raise Invalid(field_path((*([at] if at else []), *first["loc"])), mend(first, known)) from None
+
+
+def field_path(location: Sequence[str | int]) -> str:
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in location).lstrip(".")
+
+
+def mend(error: Mapping[str, Any], known_fields: Iterable[str] = ()) -> str:
+    """Say what to do about one of pydantic's errors. The value is never repeated: it may be a key."""
+    match error["type"]:
+        case "extra_forbidden":
+            return f"There is no such field. {choices(str(error['loc'][-1]), known_fields) or 'Remove it.'}"
+        case "missing":
+            return "This field is required."
+        case "string_pattern_mismatch" if error["loc"][-1] == "name":
+            return "Use letters, digits, '.', '_' and '-', and start with a letter or digit."
+        case "timezone_aware" | "datetime_from_date_parsing" | "datetime_parsing":
+            return "Give an RFC 3339 time with its offset, such as 2027-01-31T09:00:00Z."
+    return str(error["msg"]).removeprefix("Value error, ").rstrip(".") + "."
+
+
+def choices(wrong: str, known: Iterable[str]) -> str:
+    names = sorted(known)
+    if close := get_close_matches(wrong, names, n=1):
+        return f"Did you mean '{close[0]}'?"
+    return f"Choose from: {', '.join(names[:30])}." if names else ""
+
+
+def require_same_name(given: str | None, name: str) -> None:
+    if given not in (None, name):
+        raise Invalid("name", f"A name cannot be changed. Leave it out, or give '{name}'.")

@@ -1,0 +1,120 @@
+"""Call a judge's model through litellm."""
+
+import asyncio
+import logging
+import os
+import re
+from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+from tracegrade.evaluators.judge.client import Completion
+from tracegrade.evaluators.outcomes import Failure
+from tracegrade.monitors.providers import Provider, route_of
+
+# Given no key, litellm would take one from the environment.
+_NO_KEY = "no-key"
+_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL")
+_SHORTEST_SECRET = 6
+_OUTAGES = (408, 409, 425, 429)
+_MENDABLE = (401, 402, 403, 404)  # a key, a bill or a deployment: nothing about this one request
+
+# What each model has refused, by its name and address.
+_refused_params: dict[tuple[str, str | None], set[str]] = {}
+
+
+@cache
+def _litellm() -> Any:
+    """Its import takes seconds and 230 MB, so it waits for the first call."""
+    for local_copy in ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS"):
+        os.environ.setdefault(f"LITELLM_LOCAL_{local_copy}", "True")
+    os.environ.setdefault("LITELLM_MODE", "PRODUCTION")  # or it loads whatever .env file it finds
+    import litellm
+
+    litellm.suppress_debug_info = True
+    logging.getLogger("LiteLLM").disabled = True  # its messages can hold keys and prompts
+    return litellm
+
+
+@dataclass(frozen=True, slots=True)
+class LiteLlmClient:
+    provider: Provider
+    slots: AbstractAsyncContextManager[Any] = field(default_factory=nullcontext)
+
+    async def complete(
+        self, prompt: str, *, temperature: float | None, max_tokens: int, timeout_seconds: float
+    ) -> Completion | Failure:
+        litellm = await asyncio.to_thread(_litellm)
+        refused = _refused_params.setdefault((self.provider.model, self.provider.api_base), set())
+        async with self.slots:
+            while True:
+                params: dict[str, Any] = {
+                    "max_completion_tokens" if "max_tokens" in refused else "max_tokens": max_tokens
+                }
+                if temperature is not None and "temperature" not in refused:
+                    params["temperature"] = temperature
+                try:
+                    async with asyncio.timeout(timeout_seconds):
+                        response = await litellm.acompletion(
+                            messages=[{"role": "user", "content": prompt}],
+                            timeout=timeout_seconds,
+                            max_retries=0,
+                            **params,
+                            **self._address(),
+                        )
+                    choice = response.choices[0]
+                    return Completion(self._scrubbed(choice.message.content or ""), choice.finish_reason == "length")
+                except (TimeoutError, litellm.Timeout):
+                    return Failure("timeout", f"The judge gave no answer in {timeout_seconds:g} s.", can_pass=True)
+                except Exception as error:
+                    if (param := _refused_param(error)) not in params:
+                        return self._failure(error)
+                    refused.add(str(param))
+
+    def _address(self) -> dict[str, Any]:
+        provider = self.provider
+        secrets = provider.secret_values()
+        address = {
+            "model": provider.model,
+            "api_base": provider.api_base,
+            "api_version": provider.api_version,
+            "api_key": secrets["api_key"],
+            "extra_headers": secrets["headers"],
+        }
+        if provider.api_base:
+            address["api_key"] = secrets["api_key"] or _NO_KEY
+            address["model"] = (
+                provider.model if "/" in provider.model else f"{route_of(provider.model)}/{provider.model}"
+            )
+        return {name: value for name, value in address.items() if value}
+
+    def _failure(self, error: Exception) -> Failure:
+        status = getattr(error, "status_code", None) or 500
+        said = self._scrubbed(str(error)).partition("\nTraceback")[0][:600]
+        if status >= 500 or status in _OUTAGES:
+            return Failure("judge_unreachable", f"The judge could not be reached: {said}", can_pass=True)
+        return Failure("judge_rejected", f"The judge refused the call ({status}): {said}", can_pass=status in _MENDABLE)
+
+    def _scrubbed(self, text: str) -> str:
+        """Providers repeat a key in their errors, and anything that they say may be stored and shown."""
+        own = self.provider.secret_values()
+        given = [own["api_key"] or "", *own["headers"].values()]
+        secrets = {*given, *(value.partition(" ")[2] for value in given), *_environment_secrets()}
+        for secret in sorted(secrets, key=len, reverse=True):
+            if len(secret) >= _SHORTEST_SECRET:
+                text = text.replace(secret, "[masked]")
+        return text
+
+
+def _environment_secrets() -> list[str]:
+    return [os.environ[name] for name in os.environ if _SECRET_NAME.search(name) and len(os.environ[name]) >= 12]
+
+
+def _refused_param(error: Exception) -> str | None:
+    """Reasoning models take no temperature, and know the output limit by another name."""
+    if getattr(error, "status_code", None) not in (400, 422):
+        return None
+    if "max_completion_tokens" in str(error) and "max_tokens" in str(error):
+        return "max_tokens"
+    return "temperature" if "temperature" in str(error).lower() else None

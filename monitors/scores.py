@@ -1,0 +1,106 @@
+"""Results as users ask for them: by trace, by monitor, and as a column of the trace list."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+from sqlalchemy import Connection, bindparam, select, text
+
+from tracegrade.collector.filters import TraceFilter
+from tracegrade.collector.listing import TraceRow, row_fields, trace_query
+from tracegrade.collector.lookup import find_trace
+from tracegrade.collector.tables import summaries, traces
+from tracegrade.evaluators.outcomes import Status
+from tracegrade.monitors.monitor import monitor_named
+from tracegrade.monitors.result import Result
+from tracegrade.monitors.result_store import overall_score
+from tracegrade.monitors.standing import Standing, standings
+from tracegrade.monitors.tables import monitors, results, trace_scores
+from tracegrade.store.paging import Page, PageRequest, fetch_page
+from tracegrade.store.times import TimeRange
+
+_RESULTS = select(results, monitors.c.name.label("monitor"), traces.c.trace_id).select_from(
+    results.join(monitors).join(traces)
+)
+_RESULTS_OF_TRACE = _RESULTS.where(results.c.trace_key == bindparam("key")).order_by(results.c.monitor_id, results.c.id)
+
+
+class TraceScores(BaseModel):
+    trace_id: str
+    state: Literal["pending", "done"] = Field(description="`done` once it is settled and no monitor is pending.")
+    score: float | None = Field(description="The mean of its evaluators' means.")
+    passed: bool | None = Field(description="False if any result failed, and null with no scores.")
+    items: list[Result]
+    monitors: list[Standing]
+
+
+class ResultRequest(TimeRange, PageRequest):
+    evaluator: str | None = None
+    status: Status | None = None
+    reason: str | None = None
+    passed: bool | None = None
+
+
+class TraceRequest(TraceFilter, TimeRange, PageRequest):
+    max_score: float | None = Field(None, ge=0, le=1, description="Traces whose overall score is at most this.")
+    passed: bool | None = None
+
+
+class ScoredTraceRow(TraceRow):
+    score: float | None
+    passed: bool | None
+
+
+def scores_of_trace(connection: Connection, trace_id: str) -> TraceScores | None:
+    """None for a trace that has not been received."""
+    if (stored := find_trace(connection, trace_id)) is None:
+        return None
+    rows = connection.execute(_RESULTS_OF_TRACE, {"key": stored.key}).all()
+    by_monitor = standings(connection, stored, {row.monitor_id for row in rows})
+    is_done = stored.is_settled and all(standing.state != "pending" for standing in by_monitor)
+    score, passed = overall_score(rows)
+    return TraceScores(
+        trace_id=trace_id.lower(),
+        state="done" if is_done else "pending",
+        score=score,
+        passed=passed,
+        items=[_result(row) for row in rows],
+        monitors=by_monitor,
+    )
+
+
+def awaited_scores(trace_id: str) -> TraceScores:
+    return TraceScores(trace_id=trace_id.lower(), state="pending", score=None, passed=None, items=[], monitors=[])
+
+
+def list_results(connection: Connection, name: str, request: ResultRequest) -> Page[Result]:
+    monitor = monitor_named(connection, name)
+    wanted = request.model_dump(include={"evaluator", "status", "reason", "passed"}, exclude_none=True)
+    query = _RESULTS.where(
+        results.c.monitor_id == monitor.id,
+        *request.covers(results.c.start_time),
+        *(results.c[column] == value for column, value in wanted.items()),
+    )
+    if request.reason or request.passed is False or request.status in ("skipped", "error"):
+        query = query.where(text("passed IS NOT true"))  # the very words of the partial index, so that it is used
+    return fetch_page(connection, query, [results.c.start_time, results.c.id], request, _result)
+
+
+def list_traces(connection: Connection, request: TraceRequest) -> Page[ScoredTraceRow]:
+    by_score = [
+        *([] if request.max_score is None else [trace_scores.c.score <= request.max_score]),
+        *([] if request.passed is None else [trace_scores.c.passed == request.passed]),
+    ]
+    query, order = trace_query(connection, request, request, trace_scores if by_score else summaries)
+    its_own = trace_scores.c.trace_key == summaries.c.trace_key
+    if by_score:
+        query = query.add_columns(trace_scores.c.score, trace_scores.c.passed).where(its_own, *by_score)
+    else:
+        columns = (trace_scores.c.score, trace_scores.c.passed)
+        query = query.add_columns(
+            *(select(column).where(its_own).scalar_subquery().label(column.name) for column in columns)
+        )
+    return fetch_page(connection, query, order, request, lambda row: ScoredTraceRow(**row_fields(row)))
+
+
+def _result(row: Any) -> Result:
+    return Result(**{**row._mapping, "trace_id": row.trace_id.hex()})

@@ -1,0 +1,142 @@
+"""Take every unfinished run one batch further. Rule results, pending judgements and the cursor commit together."""
+
+import logging
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy import Connection, func, select
+
+from tracegrade.collector.chunk_store import TraceLoader, batch_length
+from tracegrade.collector.model import Trace
+from tracegrade.collector.settling import any_unsettled, last_settled_seq
+from tracegrade.collector.tables import settled_traces, traces
+from tracegrade.monitors.checks import Check, JudgeCheck, RuleCheck, resolve_checks
+from tracegrade.monitors.monitor import Monitor, monitor_with_id, update_monitor
+from tracegrade.monitors.result import ResultRow, result_row
+from tracegrade.monitors.result_store import lock_revisions, replace_results
+from tracegrade.monitors.runs import recounted, update_run
+from tracegrade.monitors.selection import work_between
+from tracegrade.monitors.tables import monitors, pending_judgements, runs
+from tracegrade.store.bulk import insert_rows, one_of
+from tracegrade.store.database import Database
+from tracegrade.store.errors import Invalid
+
+_BATCH = 1000
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class _Batch:
+    monitor: Monitor
+    run: Any
+    checks: list[tuple[Check, int]]  # each with its sample limit
+    subjects: dict[int, Any]
+    cursor: int
+    is_last: bool
+    total: int
+    results: dict[int, list[ResultRow]] = field(default_factory=dict)
+
+    def checks_for(self, subject: Any) -> list[Check]:
+        return [check for check, limit in self.checks if subject.sample < limit] if subject.wanted else []
+
+
+def score_batches(database: Database, loader: TraceLoader, now: int) -> int:
+    """Returns how many runs moved. A trace that several of them want is read once."""
+    with database.read() as connection:
+        unfinished = select(runs).join(monitors).where(runs.c.reading, ~monitors.c.paused).order_by(runs.c.id)
+        batches = [batch for run in connection.execute(unfinished).all() if (batch := _next_batch(connection, run))]
+        if not batches:
+            return 0
+        with_rules = [batch for batch in batches if any(isinstance(check, RuleCheck) for check, _ in batch.checks)]
+        loaded = loader.load(connection, {key for batch in with_rules for key in batch.subjects})
+    for key, trace in loaded:
+        for batch in with_rules:
+            if key in batch.subjects:
+                _apply_rules(batch, key, trace, now)
+    for batch in batches:
+        with database.write() as connection:
+            _commit(connection, batch, now)
+    return len(batches)
+
+
+def _next_batch(connection: Connection, run: Any) -> _Batch | None:
+    if (monitor := monitor_with_id(connection, run.monitor_id)) is None:
+        return None
+    try:
+        checks = [(check, monitor.sample_limit(check.use)) for check in resolve_checks(connection, monitor.definition)]
+    except Invalid as invalid:
+        log.error("Monitor '%s' cannot run until it is edited: %s", monitor.name, invalid)
+        return None
+    to_seq = last_settled_seq(connection) if run.to_seq is None else run.to_seq
+    work = work_between(connection, monitor, run.cursor, to_seq)
+    size = select(traces.c.size).where(traces.c.key == settled_traces.c.trace_key).scalar_subquery().label("size")
+    found = connection.execute(work.add_columns(size).order_by(settled_traces.c.seq).limit(_BATCH)).all()
+    taken = found[: batch_length(subject.size for subject in found)]
+    has_more = len(taken) < len(found) or len(found) == _BATCH
+    is_waiting = run.to_seq is None and any_unsettled(connection, monitor.boundary_key)
+    if is_waiting and not taken and run.started_at:
+        return None
+    total = run.traces_total
+    if total is None:
+        total = connection.scalar(select(func.count()).where(work.subquery().c.wanted)) if has_more else 0
+    subjects = {subject.trace_key: subject for subject in taken}
+    cursor = taken[-1].seq if has_more else to_seq
+    return _Batch(monitor, run, checks, subjects, cursor, not has_more and not is_waiting, total or 0)
+
+
+def _apply_rules(batch: _Batch, key: int, trace: Trace, now: int) -> None:
+    subject = batch.subjects[key]
+    if trace.records != subject.records:  # a late span is in, so the trace will settle again
+        del batch.subjects[key]
+        return
+    batch.results[key] = [
+        result_row(batch.monitor.id, batch.run.id, subject, check, target, check.rule.run(target), now)
+        for check in batch.checks_for(subject)
+        if isinstance(check, RuleCheck)
+        for target in check.targets(trace)
+    ]
+
+
+def _commit(connection: Connection, batch: _Batch, now: int) -> None:
+    monitor = monitor_with_id(connection, batch.monitor.id, lock=True)
+    run = connection.execute(select(runs).where(runs.c.id == batch.run.id)).first()
+    if monitor is None or run is None or monitor.version != batch.monitor.version:
+        return
+    if not run.reading or run.cursor != batch.run.cursor:  # cancelled, or done by another worker
+        return
+    revisions = lock_revisions(connection, batch.subjects)
+    current = {key: subject for key, subject in batch.subjects.items() if revisions.get(key) == subject.revision}
+    judged = {
+        (key, check.name): subject
+        for key, subject in current.items()
+        for check in batch.checks_for(subject)
+        if isinstance(check, JudgeCheck)
+    }
+    new = {key: batch.results.get(key, []) for key in current}
+    # A judge's earlier verdict stands until its next one is in.
+    removed = replace_results(connection, monitor.id, new, keeps=lambda row: (row.trace_key, row.evaluator) in judged)
+    # The "+ 0" keeps SQLite on the index by trace, not that by monitor.
+    superseded = (pending_judgements.c.monitor_id + 0 == monitor.id, one_of(pending_judgements.c.trace_key, current))
+    connection.execute(pending_judgements.delete().where(*superseded))
+    insert_rows(
+        connection,
+        pending_judgements,
+        [(monitor.id, key, run.id, name, each.revision, each.start_time, 0, 0) for (key, name), each in judged.items()],
+        columns=pending_judgements.c.keys()[1:],
+    )
+    traces_read = run.traces_read + sum(subject.wanted for subject in current.values())
+    update_run(
+        connection,
+        run.id,
+        now,
+        cursor=batch.cursor,
+        reading=not batch.is_last,
+        to_seq=batch.cursor if batch.is_last else run.to_seq,
+        traces_read=traces_read,
+        traces_total=traces_read if batch.is_last else max(batch.total, traces_read),
+        counts=recounted(run, (row for rows in new.values() for row in rows), removed),
+        started_at=run.started_at or now,
+    )
+    if batch.is_last and run.to_seq is None:
+        update_monitor(connection, monitor, cursor=batch.cursor)

@@ -1,0 +1,73 @@
+"""Where a trace stands with each monitor, so that there is always an answer to "why is there no score?"."""
+
+from collections.abc import Collection
+from typing import Any, Literal
+
+from pydantic import BaseModel
+from sqlalchemy import Connection, bindparam, select
+
+from tracegrade.collector.lookup import StoredTrace
+from tracegrade.collector.tables import summaries
+from tracegrade.monitors.monitor import Monitor, select_monitors
+from tracegrade.monitors.tables import pending_judgements, runs
+
+State = Literal["pending", "done", "sampled_out", "filtered_out", "out_of_range", "paused"]
+
+_EXCLUSIONS: dict[Any, str] = {
+    "out_of_range": "The trace started outside the monitor's start and end.",
+    "filtered_out": "The trace does not match the monitor's filter.",
+    "sampled_out": "The trace is not in the monitor's sample.",
+}
+_AWAITING_A_JUDGE = select(pending_judgements.c.monitor_id).where(
+    pending_judgements.c.trace_key == bindparam("key"), pending_judgements.c.attempts == 0
+)
+_AWAITING_A_RUN = select(runs.c.monitor_id).where(
+    runs.c.reading, runs.c.cursor < bindparam("seq"), runs.c.to_seq.is_(None) | (runs.c.to_seq >= bindparam("seq"))
+)
+
+
+class Standing(BaseModel):
+    name: str
+    state: State
+    explanation: str | None = None
+
+
+def standings(connection: Connection, trace: StoredTrace, scored_by: Collection[int]) -> list[Standing]:
+    monitors = select_monitors(connection)
+    if not monitors:
+        return []
+    judging = set(connection.scalars(_AWAITING_A_JUDGE, {"key": trace.key}))
+    reading = set(connection.scalars(_AWAITING_A_RUN, {"seq": trace.seq or 0}))
+
+    def standing(monitor: Monitor) -> tuple[State, str | None]:
+        is_scored = monitor.id in scored_by
+        if not monitor.takes_arrival(trace.key) and not is_scored:
+            side = "after this past" if monitor.is_past else "before this future"
+            return "out_of_range", f"The trace was first received {side} monitor was made."
+        if not trace.is_settled:
+            return _waiting(monitor, "The trace is still open: more spans may come.")
+        if not is_scored and (state := _exclusion(connection, monitor, trace)):
+            return state, _EXCLUSIONS[state]
+        if monitor.id in reading or (monitor.cursor is not None and monitor.cursor < (trace.seq or 0)):
+            return _waiting(monitor, "The monitor has not reached the trace yet.")
+        if monitor.id in judging:
+            return _waiting(monitor, "A judge has not answered yet.")
+        if is_scored:
+            return "done", None
+        return "out_of_range", "The trace's run was cancelled, or came before an edit of the monitor. Rerun that run."
+
+    return [
+        Standing(name=monitor.name, state=state, explanation=explanation)
+        for monitor in monitors
+        for state, explanation in [standing(monitor)]
+    ]
+
+
+def _waiting(monitor: Monitor, explanation: str) -> tuple[State, str]:
+    return ("paused", "The monitor will catch up when it is resumed.") if monitor.paused else ("pending", explanation)
+
+
+def _exclusion(connection: Connection, monitor: Monitor, trace: StoredTrace) -> Any:
+    conditions = monitor.conditions(connection)
+    met = connection.execute(select(*conditions.values()).where(summaries.c.trace_key == trace.key)).one()
+    return next((state for state, is_met in zip(conditions, met, strict=True) if not is_met), None)

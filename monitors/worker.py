@@ -1,0 +1,52 @@
+"""Everything that happens to a stored span without anyone asking, except the judges' calls."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterable
+
+from tracegrade.collector.chunk_store import TraceLoader
+from tracegrade.collector.indexing import index_batch
+from tracegrade.collector.settling import QuietTimes, settle_batch
+from tracegrade.monitors.schedule import Schedule, tick
+from tracegrade.monitors.scoring import score_batches
+from tracegrade.store.database import Database
+from tracegrade.store.errors import StorageUnavailable
+
+_IDLE_SECONDS = 0.1
+_AFTER_A_FAULT_SECONDS = 1
+
+log = logging.getLogger(__name__)
+
+
+class Worker:
+    def __init__(
+        self, database: Database, loader: TraceLoader, quiet: QuietTimes, clock: Callable[[], int] = time.time_ns
+    ) -> None:
+        self._database = database
+        self._loader = loader
+        self._quiet = quiet
+        self._clock = clock
+        self._listening_since = clock()
+
+    def run(self, stop: threading.Event) -> None:
+        schedule = Schedule(self._database)
+        try:
+            while not stop.is_set():
+                try:
+                    if not self.step(schedule.due_monitors):
+                        stop.wait(_IDLE_SECONDS)
+                except StorageUnavailable as error:
+                    log.warning("The worker waits for the database: %s", error)
+                    stop.wait(_AFTER_A_FAULT_SECONDS)
+                    self._listening_since = self._clock()  # exports were being refused, so that time was not quiet
+        finally:
+            schedule.close()
+
+    def step(self, due_monitors: Callable[[], Iterable[int]]) -> bool:
+        """One batch of each kind of work. Returns whether there was any."""
+        done = index_batch(self._database, self._loader, self._clock())
+        done += settle_batch(self._database, self._quiet, self._listening_since, self._clock())
+        for monitor_id in due_monitors():
+            tick(self._database, monitor_id, self._clock())
+        return bool(done + score_batches(self._database, self._loader, self._clock()))
