@@ -1,0 +1,56 @@
+"""Every recorded framework reads as its script says it ran."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.support.rig import Rig
+
+RECORDINGS = Path(__file__).parents[1] / "recordings"
+EXPORTS = sorted(
+    path for pattern in ("*/*.pb", "*/*.otlp.json") for path in RECORDINGS.glob(pattern) if ".logs." not in path.name
+)
+
+
+@pytest.fixture(scope="module")
+def rigs(tmp_path_factory, runner):
+    """A store for each encoding, since both hold the same spans."""
+    made = {suffix: Rig(tmp_path_factory.mktemp("data") / "test.db", runner) for suffix in (".pb", ".json")}
+    yield made
+    for rig in made.values():
+        rig.close()
+
+
+def facts(trace, order_is_fixed):
+    calls = [
+        {key: call[key] for key in ("name", "arguments", "error")}
+        for call in trace["tool_calls"]
+        if not call.get("internal")
+    ]
+    return {
+        **{key: trace[key] for key in ("session_id", "input_tokens", "output_tokens", "error")},
+        **{key: trace[key] and trace[key].strip() for key in ("input", "output")},
+        "tool_calls": calls if order_is_fixed else sorted(calls, key=lambda call: json.dumps(call, sort_keys=True)),
+    }
+
+
+@pytest.mark.parametrize("path", EXPORTS, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_a_recording_reads_as_expected(path, rigs):
+    rig, scenario = rigs[path.suffix], path.name.partition(".")[0]
+    content_type = "application/json" if path.suffix == ".json" else "application/x-protobuf"
+    rig.http.post("/v1/traces", content=path.read_bytes(), headers={"content-type": content_type}).raise_for_status()
+    if (logs := path.with_name(f"{scenario}.logs.pb")).exists():
+        rig.send(logs.read_bytes(), "logs")
+
+    for script in json.loads(path.with_name(f"{scenario}.expected.json").read_text())["traces"]:
+        trace = rig.get(f"/traces/{script['trace_id']}")
+        read = facts(trace, script["tool_order_fixed"])
+        read |= {"llm_calls": len(trace["llm_calls"]), "agents": {agent["name"] for agent in trace["agents"]}}
+        expected = facts(script, script["tool_order_fixed"])
+        expected |= {"llm_calls": script["llm_calls"], "agents": set(script["agents"])}
+        for field in script["unrecoverable"]:
+            del read[field], expected[field]
+        assert read == expected
+        assert {call["name"] for call in trace["tool_calls"] if call["internal"]} <= set(script["internal_tools"])
+        assert trace["complete"]

@@ -1,0 +1,79 @@
+"""A local server that answers like an OpenAI-compatible model, from a script."""
+
+import json
+import threading
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+GOOD = '{"explanation": "Fine.", "score": 1}'
+
+
+@dataclass
+class Call:
+    path: str
+    headers: dict
+    body: dict
+
+    @property
+    def prompt(self):
+        return self.body["messages"][-1]["content"]
+
+
+@dataclass
+class Refusal:
+    status: int
+    message: str = "No."
+
+
+@dataclass
+class Reply:
+    text: str | None
+    finish_reason: str = "stop"
+
+
+class ModelServer(ThreadingHTTPServer):
+    """Set `script` to a function from a `Call` to text, a `Reply` or a `Refusal`."""
+
+    request_queue_size = 128
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.calls = []
+        self.script = lambda _call: GOOD
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, *_):
+        """A caller that timed out has hung up."""
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        call = Call(self.path, {name.lower(): value for name, value in self.headers.items()}, body)
+        self.server.calls.append(call)
+        answer = self.server.script(call)
+        if isinstance(answer, Refusal):
+            status, document = answer.status, {"error": {"message": answer.message, "type": "error"}}
+        else:
+            reply = answer if isinstance(answer, Reply) else Reply(answer)
+            message = {"role": "assistant", "content": reply.text}
+            choices = [{"index": 0, "message": message, "finish_reason": reply.finish_reason}]
+            usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
+            status, document = 200, {"id": "1", "object": "chat.completion", "choices": choices, "usage": usage}
+        encoded = json.dumps(document).encode()
+        self.send_response(status)
+        self.send_header("content-type", "application/json")
+        self.send_header("content-length", str(len(encoded)))
+        self.end_headers()
+        self.wfile.write(encoded)
+
+    def log_message(self, *_):
+        pass
