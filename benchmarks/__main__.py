@@ -1,0 +1,90 @@
+"""The command."""
+
+import json
+import signal
+import sys
+from collections.abc import Collection
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from google.protobuf.message import DecodeError
+
+from benchmarks import HOME
+from benchmarks.figures import FIGURES
+from benchmarks.isolation import enter_loopback_namespace
+from benchmarks.machine import describe_machine
+from benchmarks.products.mlflow import MLflow
+from benchmarks.products.peer import Peer
+from benchmarks.products.phoenix import Phoenix
+from benchmarks.products.tracegrade import Tracegrade, TracegradeOnPostgres
+from benchmarks.report import print_report
+from benchmarks.runner import Runner
+from benchmarks.workloads import sources
+from benchmarks.workloads.template import Template
+
+PRODUCTS = {product.name: product for product in (Tracegrade, TracegradeOnPostgres, MLflow, Phoenix)}
+WORKLOADS = {"small": sources.small, "large": sources.large}
+
+
+def main(
+    products: Annotated[str, typer.Option(help=f"Any of {', '.join(PRODUCTS)}.")] = "tracegrade,mlflow,phoenix",
+    figures: Annotated[str, typer.Option(help="The figures to take.")] = ", ".join(FIGURES),
+    workloads: Annotated[str, typer.Option(help="Reads, scoring, json and single use only the first.")] = "small,large",
+    replay: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="An OTLP protobuf file to send in their place.")
+    ] = None,
+    scale: Annotated[float, typer.Option(min=0.001, help="Multiplies the spans that Tracegrade is sent.")] = 1,
+    peer_scale: Annotated[float, typer.Option(min=0.001, help="Multiplies the spans that the peers are sent.")] = 1,
+    seed: int = 1,
+    json_path: Annotated[
+        Path | None, typer.Option("--json", dir_okay=False, help="Also write the figures, hardware and versions here.")
+    ] = None,
+) -> None:
+    """Measure Tracegrade beside its peers. Lists are separated by commas. Exits 1 if any figure failed."""
+    chosen = [PRODUCTS[name] for name in _choose("--products", products, PRODUCTS)]
+    wanted = _choose("--figures", figures, FIGURES)
+    names = _choose("--workloads", workloads, WORKLOADS)
+    originals = {"file": _read(replay)} if replay else {name: WORKLOADS[name]() for name in names}
+    if json_path and not json_path.parent.is_dir():
+        raise typer.BadParameter(f"There is no folder {json_path.parent}.", param_hint="--json")
+
+    HOME.mkdir(exist_ok=True)
+    versions = {product.name: product.prepare() for product in chosen}  # while there is still a network
+    peers = [product.name for product in chosen if issubclass(product, Peer)]
+    if peers and not enter_loopback_namespace() and Phoenix in chosen:
+        print("Warning: no network namespace, so Phoenix's gRPC port is open on every interface.", file=sys.stderr)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped too
+
+    machine = describe_machine()
+    templates = {name: [Template(source) for source in found] for name, found in originals.items()}
+    runners = (Runner(product, templates, peer_scale if product.name in peers else scale, seed) for product in chosen)
+    results = [result for runner in runners for result in runner.run(wanted)]
+
+    print_report(results, versions, peers)
+    if json_path:
+        rows = [asdict(result) | {"unit": FIGURES[result.figure].unit} for result in results]
+        document = {"machine": machine, "versions": versions, "seed": seed, "results": rows}
+        json_path.write_text(json.dumps(document, indent=2) + "\n")
+    raise typer.Exit(int(any(result.failure for result in results)))
+
+
+def _choose(option: str, text: str, known: Collection[str]) -> list[str]:
+    names = list(dict.fromkeys(name.strip() for name in text.split(",")))
+    if unknown := [name for name in names if name not in known]:
+        raise typer.BadParameter(f"{unknown[0]!r} is not one of {', '.join(known)}.", param_hint=option)
+    return names
+
+
+def _read(path: Path) -> list[sources.Source]:
+    try:
+        if found := sources.from_file(path):
+            return found
+    except DecodeError:
+        pass
+    raise typer.BadParameter("It is not an OTLP protobuf export with spans in it.", param_hint="--replay")
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,55 @@
+"""The figures, and which fresh store each is taken on."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class Figure(NamedTuple):
+    title: str
+    unit: str
+
+    @property
+    def more_is_better(self) -> bool:
+        return self.unit.endswith("/s")
+
+
+FIGURES = {
+    "http": Figure("Ingest, HTTP protobuf", "spans/s"),
+    "grpc": Figure("Ingest, gRPC", "spans/s"),
+    "json": Figure("Ingest, OTLP JSON", "spans/s"),
+    "single": Figure("Ingest, one trace a request", "spans/s"),
+    "disk": Figure("Disk a span", "bytes"),
+    "list": Figure("List 50 traces", "ms"),
+    "get": Figure("Get one trace", "ms"),
+    "monitor": Figure("Past monitor, three rules", "traces/s"),
+    "scores": Figure("Get its scores", "ms"),
+    "start": Figure("Start to ready", "s"),
+    "idle": Figure("Idle memory", "MB"),
+    "peak": Figure("Peak memory in ingest", "MB"),
+}
+ON_A_FULL_STORE = {"disk", "list", "get", "monitor", "scores"}
+ON_AN_EMPTY_STORE = {"start", "idle"}
+_FIRST_WORKLOAD_ONLY = {"json", "single", "list", "get", "monitor", "scores"}
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One fresh store, filled one way."""
+
+    workload: str
+    transport: str
+    figures: tuple[str, ...]
+
+
+def plan(figures: Collection[str], workloads: Sequence[str]) -> list[Trial]:
+    """Figures that need a full store share the one that HTTP filled."""
+    trials = []
+    for workload in workloads:
+        left_out = ON_AN_EMPTY_STORE | (set() if workload == workloads[0] else _FIRST_WORKLOAD_ONLY)
+        by_transport: dict[str, list[str]] = {}
+        for figure in FIGURES:
+            if figure in figures and figure not in left_out:
+                by_transport.setdefault(figure if figure in ("grpc", "json", "single") else "http", []).append(figure)
+        trials += [Trial(workload, transport, tuple(taken)) for transport, taken in by_transport.items()]
+    return trials

@@ -1,0 +1,84 @@
+"""How each figure is taken, on a product that is running."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from random import Random
+from statistics import median
+
+import httpx
+
+from benchmarks.figures import ON_A_FULL_STORE, Trial
+from benchmarks.processes import peak_memory_during
+from benchmarks.products.product import Product
+from benchmarks.products.tracegrade import Tracegrade
+from benchmarks.senders import JSON, PROTOBUF, grpc_sender, http_sender, send_all
+from benchmarks.waiting import Failure, wait_until
+from benchmarks.workloads.otlp import as_json
+from benchmarks.workloads.workload import SPANS_A_REQUEST, Workload
+
+SENDERS = 4
+SINGLE_TRACE_SENDERS = 50
+MEGABYTE = 10**6
+_READS = 100
+_WARM_UP = 5
+
+
+def request_bodies(workload: Workload, transport: str, grpc_request_bytes: int | None = None) -> list[bytes]:
+    if transport == "single":
+        return workload.single_traces()
+    bodies = workload.batches(size := SPANS_A_REQUEST)
+    while transport == "grpc" and grpc_request_bytes and size > 1 and max(map(len, bodies)) > grpc_request_bytes:
+        bodies = workload.batches(size := size // 2)
+    return [as_json(body) for body in bodies] if transport == "json" else bodies
+
+
+def measure(product: Product, trial: Trial, workload: Workload, bodies: list[bytes]) -> Iterator[tuple[str, float]]:
+    """Yields each figure as it is taken, so that a failure loses only those after it."""
+    wanted, trace_ids = set(trial.figures), workload.trace_ids
+    empty = product.disk_bytes()
+    fill = partial(_ingest, product, trial.transport, bodies, workload.spans)
+    seconds, peak = peak_memory_during(fill, product.processes) if "peak" in wanted else (fill(), 0)
+    yield trial.transport, workload.spans / seconds
+    yield "peak", peak / MEGABYTE
+    if not wanted & ON_A_FULL_STORE:
+        return
+    product.finish_ingest(len(trace_ids))
+    # Less the empty schema, which would weigh most on the product that is sent least.
+    yield "disk", (product.disk_bytes() - empty) / workload.spans
+    chosen = Random(0).sample(trace_ids, min(len(trace_ids), _WARM_UP + _READS))
+    if "list" in wanted:
+        yield "list", _median_ms(lambda _: product.list_traces(), chosen, must_show=trace_ids[-1])
+    if "get" in wanted:
+        yield "get", _median_ms(product.get_trace, chosen)
+    if wanted & {"monitor", "scores"} and isinstance(product, Tracegrade):
+        started = time.perf_counter()
+        product.score_the_past(len(trace_ids))
+        yield "monitor", len(trace_ids) / (time.perf_counter() - started)
+        yield "scores", _median_ms(product.get_scores, chosen, must_show="tool_coverage")
+
+
+def _ingest(product: Product, transport: str, bodies: list[bytes], spans: int) -> float:
+    """Seconds from the first request until every span is listed."""
+    if transport == "grpc":
+        connect = partial(grpc_sender, product.grpc_port)
+    else:
+        connect = partial(http_sender, product.port, JSON if transport == "json" else PROTOBUF, product.export_headers)
+    started = time.perf_counter()
+    send_all(bodies, connect, SINGLE_TRACE_SENDERS if transport == "single" else SENDERS)
+    wait_until(lambda: product.listed_spans() >= spans, f"{spans} spans to be listed", 0.05)
+    seconds = time.perf_counter() - started
+    if (listed := product.listed_spans()) != spans:
+        raise Failure(f"{listed} spans are listed, of {spans} sent.")
+    return seconds
+
+
+def _median_ms(read: Callable[[str], httpx.Response], trace_ids: Sequence[str], must_show: str = "") -> float:
+    times = []
+    for trace_id in trace_ids:
+        started = time.perf_counter()
+        response = read(trace_id)
+        times.append(time.perf_counter() - started)
+        if (must_show or trace_id) not in response.raise_for_status().text:  # an empty answer is a quick one
+            raise Failure(f"{response.url} does not show {must_show or trace_id}.")
+    return 1000 * median(times[_WARM_UP:] or times)

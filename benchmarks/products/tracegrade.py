@@ -1,0 +1,106 @@
+"""Tracegrade on its defaults, and on a PostgreSQL server of its own."""
+
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+import httpx
+import psutil
+import psycopg
+
+from benchmarks.products.product import PAGE, Product
+from benchmarks.waiting import Failure, wait_until
+from tests.support.postgres import postgres_programs, running_postgres
+from tests.support.server import TRACEGRADE
+from tracegrade import __version__
+
+_TOOL_RULES = [
+    {"evaluator": "step_success_rate"},
+    {"evaluator": "tool_coverage", "params": {"required_tools": ["sumTool"]}},
+    {"evaluator": "sequence_adherence", "params": {"expected_sequence": ["sumTool", "subtractTool"]}},
+]
+
+
+class Tracegrade(Product):
+    name = "tracegrade"
+    spans: ClassVar = {"small": 100_000, "large": 40_000, "json": 30_000, "single": 30_000}
+    health_path = "/readyz"
+    database_file = "tracegrade.db"
+
+    @classmethod
+    def prepare(cls) -> str:
+        return __version__
+
+    def command(self) -> list[str]:
+        ports = ["--port", str(self.port), "--grpc-port", str(self.grpc_port)]
+        return [TRACEGRADE, "serve", *ports, "--data-dir", str(self.folder)]
+
+    def listed_spans(self) -> int:
+        # A service's counts are committed with the rows that the list shows.
+        return sum(service["spans"] for service in self._items("/services"))
+
+    def finish_ingest(self, traces: int) -> None:
+        wait_until(lambda: all(row["state"] == "settled" for row in self._items("/traces")), "traces to settle", 1)
+        if (listed := sum(1 for _ in self._items("/traces"))) != traces:
+            raise Failure(f"{listed} traces are listed, of {traces} sent.")
+
+    def list_traces(self) -> httpx.Response:
+        return self.http.get("/api/v1/traces", params={"limit": PAGE})
+
+    def get_trace(self, trace_id: str) -> httpx.Response:
+        return self.http.get(f"/api/v1/traces/{trace_id}")
+
+    def get_scores(self, trace_id: str) -> httpx.Response:
+        return self.http.get(f"/api/v1/traces/{trace_id}/scores")
+
+    def score_the_past(self, traces: int) -> None:
+        """Run a past monitor with the three tool rules to its end."""
+        monitor = {"name": "tools", "type": "past", "evaluators": _TOOL_RULES}
+        self.http.post("/api/v1/monitors", json=monitor).raise_for_status()
+
+        def run() -> Any:
+            return next(self._items("/monitors/tools/runs"))
+
+        wait_until(lambda: run()["status"] not in ("queued", "running"), "the monitor's run", 0.05)
+        ended = run()
+        if ended["status"] != "succeeded" or ended["scored"] + ended["skipped"] != traces * len(_TOOL_RULES):
+            raise Failure(f"The run over {traces} traces ended as {ended}.")
+
+    def _items(self, path: str) -> Iterator[Any]:
+        params = {"limit": 1000}
+        while True:
+            page = self.http.get(f"/api/v1{path}", params=params).raise_for_status().json()
+            yield from page["items"]
+            if not page["next_cursor"]:
+                return
+            params["cursor"] = page["next_cursor"]
+
+
+class TracegradeOnPostgres(Tracegrade):
+    name = "tracegrade-postgres"
+
+    @classmethod
+    def prepare(cls) -> str:
+        if (programs := postgres_programs()) is None:
+            sys.exit("PostgreSQL is not installed: no initdb on PATH or under /usr/lib/postgresql.")
+        version = subprocess.check_output([programs / "postgres", "--version"], text=True).split()[2]
+        return f"{__version__} on PostgreSQL {version}"
+
+    @contextmanager
+    def serving(self) -> Iterator[None]:
+        with running_postgres("fsync=on", "synchronous_commit=on") as new_database:
+            self._url = new_database()
+            with psycopg.connect(self._url) as connection:  # the database's memory counts too
+                self.processes += psutil.Process(connection.info.backend_pid).parents()[:1]
+            with super().serving():
+                yield
+
+    def command(self) -> list[str]:
+        return [*super().command(), "--database-url", self._url]
+
+    def disk_bytes(self) -> int:
+        with psycopg.connect(self._url) as connection:
+            [(size,)] = connection.execute("SELECT pg_database_size(current_database())")
+        return int(size)

@@ -1,0 +1,92 @@
+"""Take a product through its trials, one fresh store at a time."""
+
+import sys
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from statistics import median
+
+from benchmarks.figures import ON_AN_EMPTY_STORE, Trial, plan
+from benchmarks.measures import MEGABYTE, measure, request_bodies
+from benchmarks.processes import is_quiet, memory
+from benchmarks.products.product import Product
+from benchmarks.waiting import wait_until
+from benchmarks.workloads.template import Template
+from benchmarks.workloads.workload import build
+
+
+@dataclass(frozen=True)
+class Result:
+    """It has a value, or says why the product has none, or says what failed."""
+
+    product: str
+    figure: str
+    workload: str = ""
+    value: float | None = None
+    lacking: str | None = None
+    failure: str | None = None
+    sent: dict[str, int] | None = None
+
+
+@dataclass
+class Runner:
+    product: type[Product]
+    templates: Mapping[str, Sequence[Template]]
+    scale: float
+    seed: int
+    _empty_store: dict[str, list[float]] = field(default_factory=lambda: {"start": [], "idle": []})
+
+    def run(self, figures: Collection[str]) -> Iterator[Result]:
+        name, lacks = self.product.name, self.product.lacks
+        self.product.log().write_text("")
+        for trial in plan(figures, list(self.templates)):
+            yield from (Result(name, f, trial.workload, lacking=lacks[f]) for f in trial.figures if f in lacks)
+            if possible := tuple(figure for figure in trial.figures if figure not in lacks):
+                yield from self._trial(replace(trial, figures=possible))
+        if wanted := sorted(ON_AN_EMPTY_STORE.intersection(figures)):
+            yield from self._over_all_starts(wanted)
+
+    def _trial(self, trial: Trial) -> list[Result]:
+        sizes = self.product.spans
+        spans = sizes.get(trial.transport) or sizes.get(trial.workload) or sizes["large"]
+        workload = build(self.templates[trial.workload], max(1, round(spans * self.scale)), self.seed, time.time_ns())
+        bodies = request_bodies(workload, trial.transport, self.product.grpc_request_bytes)
+        sent = {"spans": workload.spans, "traces": len(workload.trace_ids), "protobuf_bytes": workload.size}
+        sent["requests"] = len(bodies)
+        values: dict[str, float] = {}
+        failure = None
+        try:
+            with self.product.running() as product:
+                self._greet(product, f"{workload.spans:,} {trial.workload} spans, {trial.transport}")
+                for figure, value in measure(product, trial, workload, bodies):
+                    values[figure] = value
+                    if figure in trial.figures:
+                        print(f"  {figure}: {value:,.1f}", file=sys.stderr)
+        except Exception as error:  # the other trials are still worth having
+            failure = self._failed(error)
+        results = (Result(self.product.name, figure, trial.workload, sent=sent) for figure in trial.figures)
+        return [
+            replace(r, value=values[r.figure]) if r.figure in values else replace(r, failure=failure) for r in results
+        ]
+
+    def _over_all_starts(self, figures: list[str]) -> list[Result]:
+        try:
+            if not self._empty_store["idle"]:
+                with self.product.running() as product:
+                    self._greet(product, "no spans")
+        except Exception as error:
+            failure = self._failed(error)
+            return [Result(self.product.name, figure, failure=failure) for figure in figures]
+        return [Result(self.product.name, figure, value=median(self._empty_store[figure])) for figure in figures]
+
+    def _greet(self, product: Product, load: str) -> None:
+        """Let it finish starting, and note what that took."""
+        print(f"{product.name}: {load} (pid {product.processes[0].pid}, {product.http.base_url})", file=sys.stderr)
+        wait_until(lambda: is_quiet(product.processes), "the server to go idle")
+        self._empty_store["start"].append(product.start_seconds)
+        self._empty_store["idle"].append(memory(product.processes) / MEGABYTE)
+
+    def _failed(self, error: Exception) -> str:
+        failure = f"{type(error).__name__}: {error}"
+        print(f"  FAILED. {failure} See {self.product.log()}", file=sys.stderr)
+        return failure
