@@ -59,6 +59,7 @@ class Convention:
     kind: Callable[[Span], Kind | None]  # None leaves the span to the next convention
     facts: Facts
     namespaces: tuple[str, ...] = ()  # attribute prefixes that are the instrumentation's, not the application's
+    span_prefix: str = ""  # claims spans by their name, for a convention with no marker that mixes with no other
     metadata_prefixes: tuple[str, ...] = ()  # prefixes under which it passes on the application's own attributes
 
 

@@ -6,16 +6,19 @@ https://opentelemetry.io/docs/specs/semconv/gen-ai/
 from typing import Any
 
 from tracegrade.collector.dialects.convention import Convention, Facts, parsed, said_by
-from tracegrade.collector.dialects.langchain import UNNAMED_GRAPH
+from tracegrade.collector.dialects.delegation import transfer_to
+from tracegrade.collector.dialects.langchain import is_default_name
 from tracegrade.collector.dialects.span import Kind, Source, Span
 from tracegrade.collector.json_text import json_or_text
 
 _OPERATION = "gen_ai.operation.name"
+_HANDOFFS = ("handoff", "agent_handoff")
 _KINDS = {
     **dict.fromkeys(("chat", "generate_content", "text_completion", "chat.completions", "responses"), Kind.LLM),
     "embeddings": Kind.EMBEDDING,
     "retrieval": Kind.RETRIEVAL,
     "execute_tool": Kind.TOOL,
+    **dict.fromkeys(_HANDOFFS, Kind.TOOL),
     "invoke_agent": Kind.AGENT,
     "invoke_workflow": Kind.WORKFLOW,
     "create_agent": Kind.OTHER,
@@ -31,7 +34,7 @@ def is_content_record(event_name: str) -> bool:
 
 def _kind(span: Span) -> Kind | None:
     kind = _KINDS.get(span.text(_OPERATION))
-    if kind is Kind.AGENT and span.text("gen_ai.agent.name") == UNNAMED_GRAPH:
+    if kind is Kind.AGENT and is_default_name(span.text("gen_ai.agent.name")):
         return Kind.WORKFLOW
     return kind
 
@@ -54,6 +57,13 @@ def _named_after(operation: str) -> Source:
         return rest or None if first_word == operation else None
 
     return read
+
+
+def _handoff_name(span: Span) -> str | None:
+    if span.text(_OPERATION) not in _HANDOFFS:
+        return None
+    target = span.text("gen_ai.handoff.to_agent")
+    return transfer_to(target) if target else "handoff"
 
 
 def _events(span: Span) -> list[tuple[str, dict[str, Any]]]:
@@ -125,7 +135,13 @@ def _tool_part(key: str, field: str) -> Source:
 
 def _tool_failed(span: Span) -> bool | None:
     status = json_or_text(span.first(("http.response.status_code", "http.status_code")))
-    return span.text("gen_ai.tool.status") in ("error", "failed") or (isinstance(status, int) and status >= 400) or None
+    outcome = span.first(("gen_ai.tool.status", "tool.status"))
+    return outcome in ("error", "failed") or (isinstance(status, int) and status >= 400) or None
+
+
+def _lone_finish_reason(span: Span) -> str | None:
+    """Semantic Kernel records one reason, as the name of its enum's member."""
+    return span.text("gen_ai.response.finish_reason").removeprefix("FinishReason.").lower() or None
 
 
 def _first_token_ms(span: Span) -> float | None:
@@ -158,12 +174,16 @@ GENAI = Convention(
         output_tokens=("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"),
         cache_read_tokens=("gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_read_input_tokens"),
         first_token_ms=(_first_token_ms,),
-        finish_reason=("gen_ai.response.finish_reasons", lambda span: _choice(span).get("finish_reason")),
+        finish_reason=(
+            "gen_ai.response.finish_reasons",
+            _lone_finish_reason,
+            lambda span: _choice(span).get("finish_reason"),
+        ),
         system_instructions=(parsed("gen_ai.system_instructions"), _in_details("gen_ai.system_instructions")),
         input_messages=(*_INPUT, parsed("gen_ai.prompt")),
         output_messages=(*_OUTPUT, parsed("gen_ai.completion")),
         offered_tools=(parsed("gen_ai.tool.definitions"), _in_details("gen_ai.tool.definitions")),
-        tool_name=("gen_ai.tool.name", _named_after("execute_tool")),
+        tool_name=("gen_ai.tool.name", _named_after("execute_tool"), _handoff_name),
         tool_call_id=("gen_ai.tool.call.id",),
         tool_arguments=(
             *("gen_ai.tool.call.arguments", "tool_arguments"),

@@ -1,15 +1,19 @@
 """LangChain's and LangGraph's own habits, which show through every instrumentation of them."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
-from tracegrade.collector.dialects.span import Span
+from tracegrade.collector.dialects.span import Kind, Span
 from tracegrade.collector.json_text import json_or_text
-
-UNNAMED_GRAPH = "LangGraph"
 
 _AGENT_PROPERTY = "traceloop.association.properties.lc_agent_name"
 _AGENT_IN_METADATA = re.compile(r'"lc_agent_name": ?("(?:[^"\\]|\\.)*")')
+_NAMESPACE_KEYS = (
+    "traceloop.association.properties.langgraph_checkpoint_ns",
+    "langfuse.observation.metadata.langgraph_checkpoint_ns",
+)
+_NAMESPACE_IN_METADATA = re.compile(r'"langgraph_checkpoint_ns": ?"([^"]*)"')
 _CONTROL_FLOW = re.compile(
     r"(?:[\w.]+\.)?(?:ParentCommand|GraphInterrupt|NodeInterrupt)\b|Command\(graph=|[(\[]Interrupt\("
 )
@@ -24,6 +28,41 @@ def agent_label(span: Span) -> str | None:
     if "metadata" in attributes and (match := _AGENT_IN_METADATA.search(span.text("metadata"))):
         return str(json_or_text(match[1])) or None
     return span.text("langfuse.observation.metadata.lc_agent_name").strip('"') or None
+
+
+def is_default_name(name: str) -> bool:
+    """A graph or chain that its author did not name goes by its class."""
+    return name == "LangGraph" or name.startswith("Runnable")
+
+
+def named_graphs(model_calls: Iterable[Span]) -> dict[Span, str]:
+    """The spans of the graphs that made these calls, with their names. Such a graph is an agent in all but label."""
+    graphs: dict[Span, str] = {}
+    for call in model_calls:
+        if not (namespace := _namespace(call)) or agent_label(call):
+            continue
+        # Each graph adds "|node:id" to the namespace of whatever runs inside it.
+        depth = namespace.count("|")
+        graph = call.parent
+        while graph and graph not in graphs and (outer := _namespace(graph)) and outer.count("|") >= depth:
+            graph = graph.parent
+        if graph and graph not in graphs and not is_default_name(name := _run_name(graph)):
+            graphs[graph] = name
+    return graphs
+
+
+def _namespace(span: Span) -> str:
+    if match := _NAMESPACE_IN_METADATA.search(span.text("metadata")):
+        return match[1]
+    return span.text(_NAMESPACE_KEYS[0]) or span.text(_NAMESPACE_KEYS[1])
+
+
+def _run_name(span: Span) -> str:
+    """A graph with no name of its own, added to another as a node, goes by the node's."""
+    name = span.text("traceloop.entity.name") or span.name
+    if is_default_name(name) and (node := span.parent) and node.kind is not Kind.TOOL and _namespace(node):
+        return node.text("traceloop.entity.name") or node.name
+    return name
 
 
 def is_control_flow(error: str) -> bool:

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from tracegrade.collector.dialects.convention import first_of
+from tracegrade.collector.dialects.convention import dig, first_of
 from tracegrade.collector.dialects.langchain import unwrap_message
+from tracegrade.collector.dialects.reprs import unprinted_part
 from tracegrade.collector.json_text import as_text, json_or_text
 
 _ROLES = {
@@ -24,6 +25,8 @@ _RESULT_TYPES = {
     "function_call_output",
     "server_tool_call_response",
 }
+_CALL_KEYS = ("toolUse", "function_call", "functionCall", "tool_call")
+_RESULT_KEYS = ("toolResult", "function_response", "functionResponse", "tool_call_result")
 _TOOL_TYPES = _CALL_TYPES | _RESULT_TYPES
 _UNSPOKEN_TYPES = {"reasoning", "thinking", "redacted_thinking", "compaction", "step-start"}
 _MEDIA_KEYS = ("image", "document", "video", "inline_data", "inlineData", "file_data", "fileData")
@@ -127,7 +130,8 @@ def _add_message(item: dict[str, Any], role: str, messages: list[Message]) -> No
     count = len(messages)
     texts: list[str] = []
     requests: list[ToolRequest] = []
-    for part in parts:
+    for recorded in parts:
+        part = unprinted_part(recorded) if isinstance(recorded, dict) else recorded
         if not isinstance(part, dict):
             texts.append(as_text(part) if part is not None else "")
         elif (result := _tool_result(part)) is not None:
@@ -148,7 +152,7 @@ def _add_message(item: dict[str, Any], role: str, messages: list[Message]) -> No
 
 
 def _call_in_part(part: dict[str, Any]) -> Any:
-    return part if _type(part) in _CALL_TYPES else first_of(part, "toolUse", "function_call", "functionCall")
+    return part if _type(part) in _CALL_TYPES else first_of(part, *_CALL_KEYS)
 
 
 def _tool_requests(calls: Any) -> list[ToolRequest]:
@@ -164,15 +168,14 @@ def _tool_requests(calls: Any) -> list[ToolRequest]:
 
 
 def _tool_result(part: dict[str, Any]) -> Message | None:
-    result = (
-        part if _type(part) in _RESULT_TYPES else first_of(part, "toolResult", "function_response", "functionResponse")
-    )
+    result = part if _type(part) in _RESULT_TYPES else first_of(part, *_RESULT_KEYS)
     if not isinstance(result, dict):
         return None
     value = first_of(result, "response", "result", "output", "content", "server_tool_call_response")
     if isinstance(value, dict) and value.keys() == {"type", "value"}:
         value = value["value"]
-    return Message("tool", _text(text_of_blocks(value)), tool_call_id=_text(first_of(result, *_ID_KEYS)))
+    call_id = first_of(result, *_ID_KEYS) or dig(result, "origin", "id")
+    return Message("tool", _text(text_of_blocks(value)), tool_call_id=_text(call_id))
 
 
 def text_of_blocks(value: Any) -> Any:

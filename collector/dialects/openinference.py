@@ -1,9 +1,10 @@
 """OpenInference. https://arize-ai.github.io/openinference/spec/semantic_conventions.html"""
 
-import re
 from typing import Any
 
+from tracegrade.collector.dialects import dspy, haystack, llamaindex
 from tracegrade.collector.dialects.convention import Convention, Facts, dig, indexed_prompt, parsed
+from tracegrade.collector.dialects.delegation import transfer_to
 from tracegrade.collector.dialects.span import Kind, Span
 
 _KIND = "openinference.span.kind"
@@ -21,6 +22,7 @@ _KINDS = {
 }
 _INPUT = parsed("input.value")
 _OUTPUT = parsed("output.value")
+_PIPELINE_INPUT = haystack.in_components("input.value", "data")
 
 
 def _kind(span: Span) -> Kind | None:
@@ -30,23 +32,31 @@ def _kind(span: Span) -> Kind | None:
         if "tool.name" in span.attributes:
             return Kind.TOOL
         return Kind.AGENT if span.name == "AgentExecutor" else Kind.WORKFLOW
+    if kind is Kind.LLM and llamaindex.is_request_helper(span):
+        return Kind.OTHER
     return kind
 
 
+def _agent_name(span: Span) -> str | None:
+    """smolagents gives the name only in that of the span."""
+    return span.name.removesuffix(".run") if "smolagents.max_steps" in span.attributes else None
+
+
 def _input(span: Span) -> Any:
-    """A CrewAI agent's span holds the agent's configuration where its input should be."""
-    return None if "task_key" in span.attributes else span.first((_INPUT,))
+    if span.scope.name.endswith(".haystack") and "Pipeline.run" in span.name:
+        return span.first((_PIPELINE_INPUT,))
+    # A CrewAI agent's span holds the agent's configuration where its input should be.
+    return None if "task_key" in span.attributes or llamaindex.holds_workflow_state(span) else span.first((_INPUT,))
 
 
 def _workflow_name(span: Span) -> str | None:
-    is_graph = span.scope.name.endswith(".langchain") and not span.name.startswith("Runnable")
-    return span.name if is_graph else None
+    return span.name if span.scope.name.endswith(".langchain") else None
 
 
 def _handoff_name(span: Span) -> str | None:
     """The OpenAI Agents SDK names the span "handoff to X", and the model's call transfer_to_x."""
     target = span.name.removeprefix("handoff to ")
-    return None if target == span.name else "transfer_to_" + re.sub(r"\W", "_", target).lower()
+    return None if target == span.name else transfer_to(target)
 
 
 def _documents(span: Span) -> list[Any] | None:
@@ -57,25 +67,30 @@ OPENINFERENCE = Convention(
     markers=(_KIND,),
     kind=_kind,
     facts=Facts(
-        agent_name=("agent.name", "graph.node.name", "graph.node.id"),
+        agent_name=("agent.name", "graph.node.name", "graph.node.id", _agent_name),
         workflow_name=(_workflow_name,),
         input=(_input,),
         output=(_OUTPUT,),
         model=("llm.model_name",),
         provider=("llm.provider", "llm.system"),
         temperature=(parsed("llm.invocation_parameters", "temperature"),),
-        input_tokens=("llm.token_count.prompt",),
-        output_tokens=("llm.token_count.completion",),
+        input_tokens=("llm.token_count.prompt", dspy.in_response("usage", "input_tokens")),
+        output_tokens=("llm.token_count.completion", dspy.in_response("usage", "output_tokens")),
         cache_read_tokens=("llm.token_count.prompt_details.cache_read",),
         finish_reason=("llm.finish_reason",),
-        input_messages=(indexed_prompt("llm.input_messages.", ("llm.token_count.prompt",)), _INPUT, "llm.prompts"),
-        output_messages=(lambda span: span.indexed("llm.output_messages."), _OUTPUT),
+        input_messages=(
+            indexed_prompt("llm.input_messages.", ("llm.token_count.prompt",)),
+            dspy.request,
+            _INPUT,
+            "llm.prompts",
+        ),
+        output_messages=(lambda span: span.indexed("llm.output_messages."), dspy.in_response("text"), _OUTPUT),
         offered_tools=(lambda span: span.indexed("llm.tools."), parsed("llm.invocation_parameters", "tools")),
-        tool_name=("tool.name", _handoff_name),
+        tool_name=("tool.name", _handoff_name, dspy.tool_name),
         tool_call_id=("tool.id", "tool_call.id"),
         tool_arguments=("input.value",),
         tool_result=("output.value",),
-        query=("input.value",),
+        query=(parsed("input.value", "query"), "input.value"),
         documents=(_documents,),
     ),
     namespaces=(
@@ -87,6 +102,8 @@ OPENINFERENCE = Convention(
         "graph.",
         "tool.",
         "crew_",
+        "smolagents.",
+        "agno.",
         "task_",
         "metadata",
     ),

@@ -3,23 +3,28 @@
 from typing import Any
 
 from tracegrade.collector.dialects.adk import is_relayed_context
+from tracegrade.collector.dialects.delegation import is_handoff_notice
 from tracegrade.collector.dialects.messages import Message, is_message, read_messages
+from tracegrade.collector.dialects.reprs import is_repr
 
 _QUESTION_KEYS = (
     *("question", "user_input", "user_message", "user_msg", "user_query", "query", "input", "inputs", "new_message"),
-    *("message", "messages", "prompt", "task", "request", "text"),
+    *("message", "messages", "prompt", "task", "request", "text", "input_args"),
 )
 _ANSWER_KEYS = (
     *("final_answer", "final_output", "answer", "response", "reply", "raw", "output", "outputs", "result"),
     *("messages", "message", "content", "text"),
 )
+_CALL_KEYS = {"args", "kwargs", "sanitize_inputs_outputs"}  # the last is smolagents' own
 
 
 def question_index(messages: list[Message]) -> int | None:
     """Where this turn starts: the last message that the user wrote."""
     for index in range(len(messages) - 1, -1, -1):
         message = messages[index]
-        if message.role == "user" and not is_relayed_context(message.content or ""):
+        if message.role == "user" and not (
+            is_relayed_context(text := message.content or "") or is_handoff_notice(text)
+        ):
             return index
     return None
 
@@ -38,7 +43,7 @@ def question_in(payload: Any) -> str | None:
     """The question, if the payload names one."""
     payload = call_arguments(payload)
     if isinstance(payload, str):
-        return payload or None
+        return _spoken(payload)
     if _is_conversation(payload):
         return last_question(read_messages(payload, "user"))
     if isinstance(payload, dict):
@@ -51,7 +56,7 @@ def question_in(payload: Any) -> str | None:
 def answer_in(payload: Any) -> str | None:
     """The answer, if the payload names one."""
     if isinstance(payload, str):
-        return payload or None
+        return _spoken(payload)
     if _is_conversation(payload):
         return final_answer(read_messages(payload[-1] if isinstance(payload, list) else payload, "assistant"))
     if isinstance(payload, dict):
@@ -65,18 +70,23 @@ def sole_text(payload: Any) -> str | None:
     """The one string among a function's arguments, whatever the application called it."""
     payload = call_arguments(payload)
     values = payload.values() if isinstance(payload, dict) else payload if isinstance(payload, list) else ()
-    texts = [value for value in values if isinstance(value, str) and value]
+    texts = [value for value in values if isinstance(value, str) and _spoken(value)]
     return texts[0] if len(texts) == 1 else None
 
 
 def call_arguments(payload: Any) -> Any:
     """Open the {"args": [...], "kwargs": {...}} in which decorators record a call."""
-    if not isinstance(payload, dict) or payload.keys() != {"args", "kwargs"}:
+    if not isinstance(payload, dict) or "kwargs" not in payload or not payload.keys() <= _CALL_KEYS:
         return payload
-    args, kwargs = payload["args"], payload["kwargs"]
+    args, kwargs = payload.get("args"), payload["kwargs"]
     if not args or not isinstance(args, list) or not isinstance(kwargs, dict):
         return kwargs
     return args[0] if len(args) == 1 and not kwargs else {"args": args, **kwargs}
+
+
+def _spoken(text: str) -> str | None:
+    """A printed object is not what anybody said."""
+    return text if text and not is_repr(text) else None
 
 
 def _is_conversation(payload: Any) -> bool:

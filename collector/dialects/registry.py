@@ -7,6 +7,7 @@ from tracegrade.collector.dialects.adk import ADK
 from tracegrade.collector.dialects.ballerina import BALLERINA
 from tracegrade.collector.dialects.convention import Convention, Facts
 from tracegrade.collector.dialects.genai import GENAI, OLDER_GENAI
+from tracegrade.collector.dialects.haystack import HAYSTACK
 from tracegrade.collector.dialects.langfuse import LANGFUSE
 from tracegrade.collector.dialects.openinference import OPENINFERENCE
 from tracegrade.collector.dialects.openllmetry import OPENLLMETRY
@@ -15,13 +16,13 @@ from tracegrade.collector.dialects.vercel import VERCEL
 from tracegrade.collector.json_text import json_or_text
 
 # The more particular a marker, the earlier: most of these conventions also set GenAI attributes.
-_CONVENTIONS = (VERCEL, LANGFUSE, ADK, BALLERINA, OPENLLMETRY, OPENINFERENCE, GENAI, OLDER_GENAI)
+_CONVENTIONS = (VERCEL, LANGFUSE, ADK, BALLERINA, OPENLLMETRY, OPENINFERENCE, GENAI, HAYSTACK, OLDER_GENAI)
 _NAMESPACES = tuple(prefix for convention in _CONVENTIONS for prefix in convention.namespaces)
 _METADATA_PREFIXES = tuple(prefix for convention in _CONVENTIONS for prefix in convention.metadata_prefixes)
 
 
 def _led_by(leader: Convention) -> Facts:
-    order = (leader, GENAI, *_CONVENTIONS)
+    order = (leader, GENAI, *(each for each in _CONVENTIONS if each.markers))
     return Facts(
         **{
             fact.name: tuple(dict.fromkeys(source for each in order for source in getattr(each.facts, fact.name)))
@@ -32,6 +33,7 @@ def _led_by(leader: Convention) -> Facts:
 
 ALL_FACTS = _led_by(GENAI)
 _CLAIMS = [(marker, each.kind, facts) for each in _CONVENTIONS for facts in [_led_by(each)] for marker in each.markers]
+_CLAIMS_BY_NAME = [(each.span_prefix, each.kind, _led_by(each)) for each in _CONVENTIONS if each.span_prefix]
 
 
 def classify(span: Span) -> None:
@@ -39,6 +41,10 @@ def classify(span: Span) -> None:
     attributes = span.attributes
     for marker, kind_of, facts in _CLAIMS:
         if marker in attributes and (kind := kind_of(span)) is not None:
+            span.kind, span.sources = kind, facts
+            return
+    for prefix, kind_of, facts in _CLAIMS_BY_NAME:
+        if span.raw.name.startswith(prefix) and (kind := kind_of(span)) is not None:
             span.kind, span.sources = kind, facts
             return
     span.kind, span.sources = Kind.OTHER, ALL_FACTS

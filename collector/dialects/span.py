@@ -35,7 +35,20 @@ class Event(NamedTuple):
 
 
 class Span:
-    __slots__ = ("attributes", "cut", "id", "kind", "logs", "parent", "raw", "resource", "scope", "sources", "start")
+    __slots__ = (
+        "attributes",
+        "cut",
+        "id",
+        "kind",
+        "logs",
+        "parent",
+        "raw",
+        "resource",
+        "scope",
+        "skew",
+        "sources",
+        "start",
+    )
 
     kind: Kind
     sources: Any  # where this span's convention, and then every other, keeps each fact
@@ -44,6 +57,7 @@ class Span:
         self.raw = raw
         self.id: bytes = raw.span_id
         self.start: int = raw.start_time_unix_nano
+        self.skew = 0  # add to this span's times to put them on the root's clock
         self.attributes = raw.attributes
         self.resource = resource
         self.scope = scope
@@ -121,7 +135,7 @@ def _numbered(node: dict[str, Any]) -> list[Any]:
 def _relisted(node: Any) -> Any:
     if not isinstance(node, dict):
         return node
-    if next(iter(node)).isdecimal():
+    if any(map(str.isdecimal, node)):
         return _numbered(node)
     return {key: _relisted(value) for key, value in node.items()}
 

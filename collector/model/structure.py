@@ -3,9 +3,9 @@
 from operator import attrgetter
 from typing import NamedTuple
 
-from tracegrade.collector.dialects import delegation
+from tracegrade.collector.dialects import delegation, llamaindex
 from tracegrade.collector.dialects.adk import is_merged_tools
-from tracegrade.collector.dialects.langchain import UNNAMED_GRAPH, agent_label, is_handoff_command
+from tracegrade.collector.dialects.langchain import agent_label, is_default_name, is_handoff_command, named_graphs
 from tracegrade.collector.dialects.span import Kind, Span
 from tracegrade.collector.model.agent_run import AgentRun
 from tracegrade.collector.model.llm_call import LlmCall
@@ -37,6 +37,8 @@ class Structure:
         self._owners: dict[LlmCall, AgentRun] = {}
         self._wrappers: dict[LlmCall, LlmCall] = {}
         self._unnamed: set[AgentRun] = set()
+        self._graphs = named_graphs(span for span in tree.spans if span.kind is Kind.LLM) if interpret else {}
+        self._steps: dict[Span | None, _Place] = {}  # by workflow, where its latest step was
 
         places: dict[Span | None, _Place] = {None: _Place(self._outside)}
         for span in tree.spans if interpret else ():
@@ -56,6 +58,8 @@ class Structure:
             place = place._replace(label=label)
             if kind is not Kind.AGENT:
                 place = self._enter_agent(span, to_name(label), place)
+        elif span in self._graphs and kind is not Kind.AGENT:
+            place = self._enter_agent(span, to_name(self._graphs[span]), place)
         if kind is Kind.LLM:
             call = LlmCall(span, place.depth)
             self._owners[call] = place.run
@@ -66,6 +70,8 @@ class Structure:
             return self._enter_tool(span, place)
         if kind is Kind.AGENT:
             return self._enter_agent(span, to_name(span.first(span.sources.agent_name)), place)
+        if kind is Kind.WORKFLOW and llamaindex.is_agent_step(span):
+            return self._enter_step(span, place)
         if kind is Kind.GUARDRAIL:
             return place._replace(depth=place.depth + 1)
         if kind is Kind.RETRIEVAL and not (span.parent and span.parent.kind is Kind.RETRIEVAL):
@@ -86,9 +92,19 @@ class Structure:
         self.agents.append(run)
         return _Place(run, place.label, depth=place.depth)
 
+    def _enter_step(self, span: Span, place: _Place) -> _Place:
+        name = to_name(llamaindex.agent_of_step(span))
+        latest = self._steps.get(span.parent)
+        if latest is None or name not in (None, latest.run.name):
+            latest = self._steps[span.parent] = self._enter_agent(llamaindex.span_of_run(span), name, place)
+        return latest
+
     def _enter_tool(self, span: Span, place: _Place) -> _Place:
         name = delegation.model_spelling(to_name(span.first(span.sources.tool_name) or span.name) or "unknown")
-        if is_merged_tools(name) or (place.tool and place.tool.name == name):  # or one call, recorded twice
+        if is_merged_tools(name):
+            return place
+        if place.tool and place.tool.name == name:  # one call, recorded twice
+            place.tool.spans.append(span)
             return place
         call = ToolCall(name, span, place.depth, self._exchanges)
         self.tool_calls.append(call)
@@ -145,6 +161,8 @@ class Structure:
             names = {delegation.identifier(run.name) for run in self.agents}
             for call in candidates:
                 call.internal |= delegation.is_delegation(call.name, names) or is_handoff_command(call.recorded_result)
+        for call in self.tool_calls:
+            call.internal |= delegation.hands_in_answer(call.name, call.span)
         self.tool_calls.sort(key=attrgetter("start"))
         for run in self.agents:
             run.tool_calls.sort(key=attrgetter("start"))
@@ -172,4 +190,4 @@ def _implied_name(tree: SpanTree, run: AgentRun) -> str:
         to_name(call.first(call.sources.owner_name)),
         workflow and to_name(workflow.first(workflow.sources.workflow_name)),
     )
-    return next((name for name in names if name and name != UNNAMED_GRAPH), service_of(call))
+    return next((name for name in names if name and not is_default_name(name)), service_of(call))

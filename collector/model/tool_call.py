@@ -4,6 +4,7 @@ from typing import Any
 
 from tracegrade.collector.dialects.convention import dig
 from tracegrade.collector.dialects.langchain import tool_message
+from tracegrade.collector.dialects.llamaindex import tool_output
 from tracegrade.collector.dialects.messages import ToolRequest, text_of_blocks
 from tracegrade.collector.dialects.payloads import call_arguments
 from tracegrade.collector.dialects.span import Span
@@ -35,28 +36,35 @@ class ToolCall:
     ) -> None:
         self.name = name
         self.span = span  # the tool's own, or that of the model call which made `request`
+        self.spans = [span]  # with any inside it that describe the same call
         self.depth = depth  # how many tools and guardrails it is inside
         self.request = request
-        self.internal = False  # a handoff or delegation, not one of the user's tools
+        self.internal = False  # a handoff, a delegation or the handing in of the answer: not one of the user's tools
         self.agent: str | None = None
         self._exchanges = exchanges
 
     @property
     def start(self) -> int:
         """A call that is known only from the model's request ran once the model had finished."""
-        return self.span.end if self.request else self.span.start
+        return (self.span.end if self.request else self.span.start) + self.span.skew
+
+    def _fact(self, name: str) -> Any:
+        for span in self.spans:
+            if (value := span.first(getattr(span.sources, name))) is not None:
+                return value
+        return None
 
     @lazy
     def call_id(self) -> str | None:
         if self.request:
             return self.request.id
-        return to_text(self.span.first(self.span.sources.tool_call_id) or dig(self._message, "tool_call_id"))
+        return to_text(self._fact("tool_call_id") or dig(self._message, "tool_call_id"))
 
     @lazy
     def arguments(self) -> Any:
         if self.request:
             return self.request.arguments
-        recorded = call_arguments(json_or_text(self.span.first(self.span.sources.tool_arguments)))
+        recorded = call_arguments(json_or_text(self._fact("tool_arguments")))
         if isinstance(recorded, dict):
             return recorded
         # Absent, cut short, or a lone argument recorded without its name: the model's request says it better.
@@ -65,7 +73,7 @@ class ToolCall:
 
     @lazy
     def result(self) -> Any:
-        recorded = self._message["content"] if self._message else self.recorded_result
+        recorded = self._message["content"] if self._message else tool_output(self.recorded_result)
         return self._exchanges.results.get(self.call_id) if recorded is None else text_of_blocks(recorded)
 
     @lazy
@@ -73,18 +81,21 @@ class ToolCall:
         """None when there is no tool span: a result's wording is no proof either way."""
         if self.request:
             return None
-        if has_failed(self.span) or self.span.first(self.span.sources.tool_failed):
+        if any(map(has_failed, self.spans)) or self._fact("tool_failed"):
             return True
         # LangChain and MCP can hand a failure back as a result.
         return dig(self._message, "status") == "error" or dig(self.recorded_result, "isError") is True
 
     @property
     def error_message(self) -> str | None:
-        return (error_message(self.span) or error_type(self.span) or to_text(self.result)) if self.error else None
+        if not self.error:
+            return None
+        span = next(filter(has_failed, self.spans), self.span)
+        return error_message(span) or error_type(span) or to_text(self.result)
 
     @lazy
     def recorded_result(self) -> Any:
-        value = None if self.request else self.span.first(self.span.sources.tool_result)
+        value = None if self.request else self._fact("tool_result")
         return json_or_text(value) if isinstance(value, str) and value.startswith(("{", "[", '"')) else value
 
     @lazy

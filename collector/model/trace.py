@@ -46,7 +46,7 @@ class Trace(Turn):
 
     @property
     def duration_ms(self) -> float | None:
-        return duration_ms(self.start_time, max(span.end for span in self.spans))
+        return duration_ms(self.start_time, max(span.end + span.skew for span in self.spans))
 
     @property
     def service(self) -> str:

@@ -7,17 +7,19 @@ from typing import Any
 
 from tracegrade.collector.dialects.registry import classify
 from tracegrade.collector.dialects.span import Kind, Span, log_time
+from tracegrade.collector.model.clocks import align_clocks
 from tracegrade.collector.otlp.schemas import MappedLogs, MappedTraces
 
 _NO_PARENT = (b"", bytes(8))
 _SERVER = 2
+_IN_ORDER = attrgetter("start", "raw.end_time_unix_nano", "id")  # ties must not be left to the order of arrival
 
 
 class SpanTree:
     def __init__(self, span_chunks: Iterable[bytes], log_chunks: Iterable[bytes]) -> None:
-        by_id = _distinct_spans(span_chunks)
+        by_id, resources = _distinct_spans(span_chunks)
         self.records = len(by_id) + _join_logs(log_chunks, by_id)
-        by_start = sorted(by_id.values(), key=attrgetter("start"))
+        by_start = sorted(by_id.values(), key=_IN_ORDER)
         roots: list[Span] = []
         orphans: list[Span] = []
         children: dict[bytes, list[Span]] = {}
@@ -30,7 +32,6 @@ class SpanTree:
         if roots and orphans:
             children.setdefault(roots[0].id, []).extend(orphans)
 
-        self.start = next((span.start for span in by_start if span.start), 0)
         self.spans: list[Span] = []  # every parent before its children, and siblings by start time
         self.tops = roots or orphans
         self._descend(self.tops, children)
@@ -44,6 +45,10 @@ class SpanTree:
                     placed.update(self.spans[count:])
                     self.tops = [*self.tops, span]
         top = self.tops[0]
+        self.start = next((span.start for span in by_start if span.start), 0)
+        if resources > 1:
+            align_clocks(self.spans)
+            self.start = min((span.start + span.skew for span in by_start if span.start), default=0)
         self.whole = bool(roots) and not orphans
         self.complete = bool(roots) or (
             orphans == self.tops == [top] and (top.kind in (Kind.AGENT, Kind.WORKFLOW) or top.raw.kind == _SERVER)
@@ -59,18 +64,21 @@ class SpanTree:
                 stack.append(child)
 
 
-def _distinct_spans(chunks: Iterable[bytes]) -> dict[bytes, Span]:
+def _distinct_spans(chunks: Iterable[bytes]) -> tuple[dict[bytes, Span], int]:
+    """Also returns how many resources they came under."""
     by_id: dict[bytes, Span] = {}
+    resources = 0
     for chunk in chunks:
         for resource_spans in MappedTraces.FromString(chunk).resource_spans:
             resource = resource_spans.resource
+            resources += 1
             for scope_spans in resource_spans.scope_spans:
                 scope = scope_spans.scope
                 for raw in scope_spans.spans:
                     span = Span(raw, resource, scope)
                     if by_id.setdefault(span.id, span) is span:
                         classify(span)
-    return by_id
+    return by_id, resources
 
 
 def _join_logs(chunks: Iterable[bytes], spans: dict[bytes, Span]) -> int:

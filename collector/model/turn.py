@@ -5,6 +5,8 @@ from typing import Any
 
 from tracegrade.collector.dialects.messages import Message
 from tracegrade.collector.dialects.payloads import answer_in, last_question, question_in, question_index, sole_text
+from tracegrade.collector.dialects.react import written_answer
+from tracegrade.collector.dialects.reprs import is_repr
 from tracegrade.collector.dialects.span import Kind, Span
 from tracegrade.collector.json_text import as_text, json_or_text
 from tracegrade.collector.model.lazy import lazy
@@ -57,11 +59,13 @@ class Turn:
             return text.strip()
         if prompt:
             return prompt.strip()
-        return as_text(unnamed) if unnamed and not _holds_messages(unnamed) else None
+        return as_text(unnamed) if unnamed and not _is_plumbing(unnamed) else None
 
     @lazy
     def output(self) -> str | None:
         last = self.answering_call
+        if last and last.error and has_failed(self.span):
+            return None  # some frameworks record the error's text as the output
         unnamed = None
         for payload in self._payloads(last.span if last else self._innermost()[1], "output"):
             if (
@@ -73,10 +77,10 @@ class Turn:
                 break  # a structured answer, of which no one field is the whole
             if (answer := answer_in(payload)) and answer.strip():
                 return answer.strip()
-            if unnamed is None and not _holds_messages(payload):
+            if unnamed is None and not _is_plumbing(payload):
                 unnamed = payload
         if last and last.output:
-            return last.output.strip() or None
+            return written_answer(last.output).strip() or None
         return as_text(unnamed) if unnamed and not (last and last.error) else None
 
     @property
@@ -137,7 +141,10 @@ class Turn:
                 yield payload
 
 
-def _holds_messages(payload: Any) -> bool:
+def _is_plumbing(payload: Any) -> bool:
+    """Messages or a printed object: shown whole, neither would be a question or an answer."""
+    if isinstance(payload, str):
+        return is_repr(payload)
     if isinstance(payload, list):
         return any(isinstance(item, dict) and item.keys() & {"role", "update", "lc", "type"} for item in payload)
     return isinstance(payload, dict) and ("messages" in payload or "role" in payload)

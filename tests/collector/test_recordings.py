@@ -35,6 +35,20 @@ def facts(trace, order_is_fixed):
     }
 
 
+def optional_facts(trace):
+    """What only some scripts state."""
+    spoken = (message for message in trace["history"] or () if message["role"] != "tool")
+    return {
+        "content": trace["content"],
+        "history": [message["content"] for message in spoken if message["content"]],
+        "tool_results": [str(call["result"]) for call in trace["tool_calls"] if not call["internal"]],
+        "retrievals": [
+            {"query": search["query"], "documents": [document["content"] for document in search["documents"]]}
+            for search in trace["retrievals"]
+        ],
+    }
+
+
 @pytest.mark.parametrize("path", EXPORTS, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_a_recording_reads_as_expected(path, rigs):
     rig, scenario = rigs[path.suffix], path.name.partition(".")[0]
@@ -49,6 +63,9 @@ def test_a_recording_reads_as_expected(path, rigs):
         read |= {"llm_calls": len(trace["llm_calls"]), "agents": {agent["name"] for agent in trace["agents"]}}
         expected = facts(script, script["tool_order_fixed"])
         expected |= {"llm_calls": script["llm_calls"], "agents": set(script["agents"])}
+        for field, value in optional_facts(trace).items():
+            if field in script:
+                read[field], expected[field] = value, script[field]
         for field in script["unrecoverable"]:
             del read[field], expected[field]
         assert read == expected
