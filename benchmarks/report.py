@@ -26,7 +26,7 @@ def print_report(results: Sequence[Result], versions: dict[str, str], peers: Col
     print(", ".join(f"{name} {version}" for name, version in versions.items()) + ".")
     print(f"{SENDERS} senders of {SPANS_A_REQUEST} spans a request; {SINGLE_TRACE_SENDERS} of one trace a request.")
     if compared:
-        print("A ratio above 1 favours Tracegrade. The peers are sent fewer spans, so that each takes 10 to 20 s.")
+        print("A ratio above 1 favours Tracegrade. The peers are sent fewer spans: by default, 10 to 20 s of work.")
     print(*dict.fromkeys(_notes(results)), sep="\n")
 
 

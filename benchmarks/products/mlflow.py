@@ -14,7 +14,7 @@ _EXPERIMENT = "0"
 class MLflow(Peer):
     name = distribution = "mlflow"
     version = "3.19.0"
-    spans: ClassVar = {"small": 7000, "large": 4000, "json": 5000, "single": 3000}
+    spans: ClassVar = {"small": 16_000, "large": 16_000, "json": 7000, "single": 5000}
     lacks: ClassVar = {
         "grpc": "it has no gRPC receiver",
         **dict.fromkeys(("monitor", "scores"), "scoring is measured for Tracegrade only"),
