@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 
-from sqlalchemy import ColumnElement, Connection, column, false, func, literal_column, select, table
+from sqlalchemy import ColumnElement, Connection, column, func, literal_column, select, table
 
 from tracegrade.collector.tables import trace_texts
 from tracegrade.store.bulk import delete_where_in, insert_rows, one_of
@@ -27,7 +27,7 @@ def has_words(connection: Connection, key: ColumnElement[int], query: str) -> Co
     """The trace's input or output holds every word of `query`. Nothing in `query` is an operator."""
     words = re.findall(r"[^\W_]+", query)[:_MAX_WORDS]
     if not words:
-        return false()
+        return key < 0
     if connection.dialect.name == "sqlite":
         return key.in_(select(_FTS.c.rowid).where(_FTS.c.trace_words.match(" ".join(f'"{word}"' for word in words))))
     indexed = func.trace_words(trace_texts.c.input, trace_texts.c.output)

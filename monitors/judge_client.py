@@ -4,6 +4,8 @@ import asyncio
 import logging
 import os
 import re
+import warnings
+from collections.abc import Iterable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cache
@@ -15,6 +17,11 @@ from tracegrade.monitors.providers import Provider, route_of
 
 # Given no key, litellm would take one from the environment.
 _NO_KEY = "no-key"
+_AMBIENT_HEADERS = {
+    "OPENAI_ORGANIZATION": "OpenAI-Organization",
+    "OPENAI_ORG_ID": "OpenAI-Organization",
+    "OPENAI_PROJECT_ID": "OpenAI-Project",
+}
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL")
 _SHORTEST_SECRET = 6
 _OUTAGES = (408, 409, 425, 429)
@@ -32,6 +39,7 @@ def _litellm() -> Any:
     os.environ.setdefault("LITELLM_MODE", "PRODUCTION")  # or it loads whatever .env file it finds
     import litellm
 
+    warnings.filterwarnings("ignore", ".*`ReadOnly` qualifier")  # pydantic's remarks on litellm's own types
     litellm.suppress_debug_info = True
     logging.getLogger("LiteLLM").disabled = True  # its messages can hold keys and prompts
     return litellm
@@ -83,7 +91,8 @@ class LiteLlmClient:
             "extra_headers": secrets["headers"],
         }
         if provider.api_base:
-            address["api_key"] = secrets["api_key"] or _NO_KEY
+            key = address["api_key"] = secrets["api_key"] or _NO_KEY
+            address["extra_headers"] = _overrides_of_ambient_headers(key, secrets["headers"]) | secrets["headers"]
             address["model"] = (
                 provider.model if "/" in provider.model else f"{route_of(provider.model)}/{provider.model}"
             )
@@ -105,6 +114,15 @@ class LiteLlmClient:
             if len(secret) >= _SHORTEST_SECRET:
                 text = text.replace(secret, "[masked]")
         return text
+
+
+def _overrides_of_ambient_headers(key: str, own: Iterable[str]) -> dict[str, str]:
+    """The OpenAI SDK adds headers from the environment to every request, wherever it goes."""
+    names = [header for variable, header in _AMBIENT_HEADERS.items() if os.environ.get(variable)]
+    names += re.findall(r"^\s*([^:\s]+)\s*:", os.environ.get("OPENAI_CUSTOM_HEADERS", ""), re.MULTILINE)
+    carrying_the_key = {"authorization": f"Bearer {key}", "api-key": key, "x-api-key": key}
+    given = {name.lower() for name in own}
+    return {name: carrying_the_key.get(name.lower(), "") for name in names if name.lower() not in given}
 
 
 def _environment_secrets() -> list[str]:

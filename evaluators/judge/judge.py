@@ -43,7 +43,7 @@ class Judge:
         retrying = AsyncRetrying(
             retry=retry_if_result(lambda outcome: outcome.reason in _WORTH_ASKING_AGAIN),
             stop=stop_after_attempt(self.params.max_retries + 1),
-            wait=wait_exponential_jitter(0.25, max=10, jitter=0.25),
+            wait=wait_exponential_jitter(multiplier=0.25, max=10, jitter=0.25),
             retry_error_callback=_last_outcome,
         )
         try:

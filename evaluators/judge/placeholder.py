@@ -101,7 +101,7 @@ def _follow(node: ast.expr, roots: Mapping[str, type], steps: list[_Step]) -> tu
             if (member := members(owner_type).get(name)) is None:
                 raise TemplateError(f"{ast.unparse(owner)} has no '{name}'. {_alternatives(name, owner_type)}")
             steps.append(_Step(name, arguments=_arguments(node, name, member)))
-            return root, _present(member.type)
+            return root, present(member.type)
     raise TemplateError(_ALLOWED)
 
 
@@ -130,7 +130,7 @@ def _literal(node: ast.expr) -> Any:
     raise TemplateError(_ALLOWED)
 
 
-def _present(hint: Any) -> Any:
+def present(hint: Any) -> Any:
     return next(arm for arm in get_args(hint) if arm is not NoneType) if isinstance(hint, UnionType) else hint
 
 

@@ -15,7 +15,7 @@ from tracegrade.evaluators.targets import Level, Target
 _OPENING = re.compile(r"\{(?=[^\W\d])")
 _MAX_PLACEHOLDER_LENGTH = 200
 _MAX_PLACEHOLDERS = 50
-_ROOTS: dict[Level, dict[str, type]] = {
+ROOTS: dict[Level, dict[str, type]] = {
     "trace": {"trace": TraceView},
     "agent": {"trace": TraceView, "agent_trace": AgentView},
     "llm": {"trace": TraceView, "llm_span": LlmView},
@@ -72,7 +72,7 @@ def parse_template(prompt: str, level: Level) -> Template:
             raise TemplateError(f"The placeholder that starts '{prompt[opening.start() :][:30]}' has no closing brace.")
         source = prompt[opening.end() : end]
         try:
-            parts += [prompt[position : opening.start()], parse_placeholder(source, _ROOTS[level])]
+            parts += [prompt[position : opening.start()], parse_placeholder(source, ROOTS[level])]
         except TemplateError as error:
             raise TemplateError(f"In {{{source}}}: {error}") from None
         if len(parts) > 2 * _MAX_PLACEHOLDERS:

@@ -27,6 +27,7 @@ _LABELLED = re.compile(
     re.I | re.M,
 )
 _ALONE = re.compile(rf"(?:^|(?<=[.!] )){_MARKUP}?({_WORD}|^{_NUMBER})[*_`\"'\].!]{{0,4}}\s*\Z", re.I | re.M)
+_SENTENCE_END = re.compile(r"[.!:]?\n|[.!:] |[.!]\Z")
 _SCORE_KEYS = ("score", "verdict", "result", "passed", "pass", "grade")
 _EXPLANATION_KEYS = ("explanation", "reasoning", "reason", "rationale")
 
@@ -56,7 +57,12 @@ def read_verdict(reply: str, prompt: Prompt) -> Verdict:
 
     def is_own(claim: _Claim) -> bool:
         """A reply that is nothing but a verdict is the judge's own, whatever the trace says too."""
-        return (said := _squeezed(claim.text)) not in quoted or said == _squeezed(reply).removeprefix("json")
+        said = _squeezed(claim.text)
+        if said == _squeezed(reply).removeprefix("json"):
+            return True
+        if claim.text == claim.value:  # a lone word or number is a quotation only if it stands alone there too
+            return said not in map(_squeezed, _SENTENCE_END.split(prompt.data))
+        return said not in quoted
 
     opening = _LEADING.match(reply)
     leading = _Claim(opening[1], opening[1]) if opening else None
