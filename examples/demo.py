@@ -1,0 +1,111 @@
+"""Start a server, and score the example tutor's traces until Ctrl-C. Arguments are passed to `tracegrade serve`."""
+
+import itertools
+import random
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from examples.math_tutor.agent import SERVICE, MathTutor
+
+MONITOR = {
+    "name": "tutor-health",
+    "type": "future",
+    "interval_seconds": 1,
+    "filter": {"service": SERVICE},
+    "evaluators": [
+        {"evaluator": "step_success_rate", "params": {"min_success_rate": 1.0}},
+        {"evaluator": "tool_coverage", "params": {"required_tools": ["sumTool"]}},
+        {"evaluator": "sequence_adherence", "params": {"expected_sequence": ["sumTool", "subtractTool"]}},
+    ],
+}
+_QUESTIONS = (
+    "What is {} + {} - {}?",
+    "What is {} + {} - {} / 0?",
+    "Do {} + {} in your head.",
+    "Work out {} + {} - {}.",
+)
+_SECONDS_BETWEEN_QUESTIONS = 5
+_NEXT_STEPS = """
+The tutor goes on answering a question every {seconds} seconds. In another terminal, try:
+
+  The results of the trace in which it skipped its tools
+    curl {api}/traces/{trace_id}/scores
+  Every trace that failed a check
+    curl '{api}/traces?passed=false'
+  Means and pass rates
+    curl {api}/monitors/tutor-health/summary
+  A question of your own
+    OTEL_EXPORTER_OTLP_ENDPOINT={url} .venv/bin/python -m examples.math_tutor 'What is 7 * 6?'
+  Your own agent (see docs/frameworks.md)
+    export OTEL_EXPORTER_OTLP_ENDPOINT={url}
+
+Press Ctrl-C to stop. The demo's data is then deleted.
+"""
+
+
+def questions() -> Iterator[str]:
+    for template in itertools.cycle(_QUESTIONS):
+        yield template.format(*(random.randint(2, 99) for _ in range(3)))
+
+
+def describe(question: str, answer: str, scores: dict[str, Any]) -> str:
+    verdict = "pass" if scores["passed"] else "FAIL"
+    faults = [
+        f"\n{'':14}{item['evaluator']}: {item['explanation']}" for item in scores["items"] if item["passed"] is False
+    ]
+    return f"  {verdict}  {scores['score']:.2f}  {question}  ->  {answer}{''.join(faults)}"
+
+
+def play(url: str) -> None:
+    api = f"{url}/api/v1"
+    with (
+        httpx.Client(base_url=api, timeout=70, trust_env=False) as client,
+        closing(MathTutor(f"{url}/v1/traces")) as tutor,
+    ):
+        client.delete(f"/monitors/{MONITOR['name']}")  # left by an earlier demo, if --data-dir was given
+        client.post("/monitors", json=MONITOR).raise_for_status()
+        print("\nAn example math tutor is answering. Its model is a script, not a real LLM, and errs on purpose.")
+        print("A trace is scored once it has been quiet for a few seconds...\n", flush=True)
+        asking = questions()
+        asked = [(question, *tutor.ask(question)) for question in itertools.islice(asking, len(_QUESTIONS))]
+        for question, answer, trace_id in asked:
+            print(describe(question, answer, client.get(f"/traces/{trace_id}/scores?wait=60").json()))
+        skipped_tools = next(trace_id for question, _, trace_id in asked if "in your head" in question)
+        print(
+            _NEXT_STEPS.format(seconds=_SECONDS_BETWEEN_QUESTIONS, api=api, url=url, trace_id=skipped_tools), flush=True
+        )
+        for question in asking:
+            time.sleep(_SECONDS_BETWEEN_QUESTIONS)
+            tutor.ask(question)
+
+
+def main() -> int:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with tempfile.TemporaryDirectory(prefix="tracegrade-demo-") as folder:
+        command = [str(Path(sys.executable).with_name("tracegrade")), "serve", "--data-dir", folder, *sys.argv[1:]]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+            try:
+                banner = "".join(itertools.islice(server.stdout or (), 5))
+                if (address := re.search(r"OTLP/HTTP +(\S+)", banner)) is None:
+                    print('For other ports: make demo ARGS="--port 14318 --grpc-port 14317"', file=sys.stderr)
+                    return 1
+                print(banner, end="")
+                with suppress(KeyboardInterrupt):
+                    play(address[1])
+            finally:
+                server.terminate()
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,32 @@
+import os
+import re
+import subprocess
+import sys
+from itertools import takewhile
+
+import httpx
+
+
+def test_the_demo_scores_the_tutor_and_its_suggestions_work():
+    command = [sys.executable, "-m", "examples.demo", "--port", "0", "--grpc-port", "0", "--settle-seconds", "0.3"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as demo:
+        try:
+            shown = "".join(takewhile(lambda line: "Ctrl-C" not in line, demo.stdout))
+            scores, failed, summary = (httpx.get(url).json() for url in re.findall(r"curl '?([^'\s]+)", shown))
+            url = re.search(r"ENDPOINT=(\S+)", shown)[1]
+            own = subprocess.check_output(
+                [sys.executable, "-m", "examples.math_tutor", "What is 7 * 6?"],
+                env=os.environ | {"OTEL_EXPORTER_OTLP_ENDPOINT": url},
+                text=True,
+            )
+            own_trace = httpx.get(f"{url}/api/v1/traces/{own.split()[-1]}").json()
+        finally:
+            demo.terminate()
+
+    assert demo.returncode == 0
+    assert re.findall(r"^  (pass|FAIL)", shown, re.MULTILINE) == ["pass", "FAIL", "FAIL", "pass"]
+    assert "not a real LLM" in shown
+    assert [item["score"] for item in scores["items"]] == [None, 0, 0]
+    assert len(failed["items"]) >= 2
+    assert len(summary["evaluators"]) == 3
+    assert (own_trace["output"], own_trace["tool_calls"][0]["name"]) == ("7 * 6 = 42", "multiplyTool")

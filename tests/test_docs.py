@@ -1,0 +1,41 @@
+"""The manual is checked against the product."""
+
+import json
+import re
+import subprocess
+from pathlib import Path
+
+from tests.support.server import Server, eventually
+from tests.support.spans import a_run
+from tracegrade.api.settings import Settings
+
+REPOSITORY = Path(__file__).parents[1]
+
+
+def test_the_readmes_commands_score_a_trace(tmp_path, model):
+    section = (REPOSITORY / "README.md").read_text().partition("## Score your own agent")[2]
+    script = "\n".join(re.findall(r"```sh\n(.*?)```", section, re.DOTALL))
+    with Server(tmp_path, OPENAI_API_BASE=model.url) as server:
+        server.send(a_run(["sumTool", "subtractTool"]).export())
+        eventually(lambda: server.get("/traces")["items"])
+        printed = subprocess.check_output(["sh", "-ec", script.replace("http://127.0.0.1:4318", server.url)], text=True)
+
+    *_, scores, summary = map(json.loads, printed.splitlines())
+    assert (scores["state"], scores["score"], len(scores["items"])) == ("done", 1, 4)
+    assert [figures["pass_rate"] for figures in summary["evaluators"]] == [1] * 4
+
+
+def test_every_route_and_setting_is_in_the_manual(sqlite_rig):
+    api, server = ((REPOSITORY / "docs" / page).read_text() for page in ("api.md", "server.md"))
+    paths = sqlite_rig.http.get("/openapi.json").json()["paths"]
+    routes = [f"`{method.upper()} {path.removeprefix('/api/v1')}`" for path in paths for method in paths[path]]
+    assert [route for route in routes if route not in api] == []
+    assert [name for name in Settings.model_fields if f"`--{name.replace('_', '-')}`" not in server] == []
+
+
+def test_every_link_between_pages_leads_somewhere():
+    for page in (REPOSITORY / "README.md", *(REPOSITORY / "docs").glob("*.md")):
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            headings = re.findall(r"^#+ (.*)", (page.parent / path if path else page).read_text(), re.MULTILINE)
+            slugs = [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+            assert not anchor or anchor in slugs, (page.name, path, anchor)
