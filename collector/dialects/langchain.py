@@ -46,7 +46,9 @@ def named_graphs(model_calls: Iterable[Span]) -> dict[Span, str]:
         graph = call.parent
         while graph and graph not in graphs and (outer := _namespace(graph)) and outer.count("|") >= depth:
             graph = graph.parent
-        if graph and graph not in graphs and not is_default_name(name := _run_name(graph)):
+        if graph is None or graph in graphs or graph.scope.name != call.scope.name:  # the graph's span may be lost
+            continue
+        if not is_default_name(name := _run_name(graph)):
             graphs[graph] = name
     return graphs
 

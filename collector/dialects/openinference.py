@@ -50,7 +50,7 @@ def _input(span: Span) -> Any:
 
 
 def _workflow_name(span: Span) -> str | None:
-    return span.name if span.scope.name.endswith(".langchain") else None
+    return span.name if _KIND in span.attributes and span.scope.name.endswith(".langchain") else None
 
 
 def _handoff_name(span: Span) -> str | None:

@@ -54,6 +54,13 @@ class ToolCall:
                 return value
         return None
 
+    def _unless_cut(self, value: Any) -> Any:
+        """A tool may return any text, so only JSON that opens and never closes is taken to be cut."""
+        if isinstance(value, str) and value.startswith(('{"', '[{"')) and not value.rstrip().endswith(("}", "]")):
+            self.span.cut = True
+            return None
+        return value
+
     @lazy
     def call_id(self) -> str | None:
         if self.request:
@@ -64,7 +71,7 @@ class ToolCall:
     def arguments(self) -> Any:
         if self.request:
             return self.request.arguments
-        recorded = call_arguments(json_or_text(self._fact("tool_arguments")))
+        recorded = call_arguments(self._unless_cut(json_or_text(self._fact("tool_arguments"))))
         if isinstance(recorded, dict):
             return recorded
         # Absent, cut short, or a lone argument recorded without its name: the model's request says it better.
@@ -96,7 +103,11 @@ class ToolCall:
     @lazy
     def recorded_result(self) -> Any:
         value = None if self.request else self._fact("tool_result")
-        return json_or_text(value) if isinstance(value, str) and value.startswith(("{", "[", '"')) else value
+        return (
+            self._unless_cut(json_or_text(value))
+            if isinstance(value, str) and value.startswith(("{", "[", '"'))
+            else value
+        )
 
     @lazy
     def _message(self) -> dict[str, Any] | None:

@@ -79,6 +79,8 @@ class Trace(Turn):
         said = [self.input, self.output]
         for call in self.llm_calls:
             said += (message.content for message in (*(call.input_messages or ()), *(call.output_messages or ())))
+        for tool_call in self.tool_calls:
+            _ = tool_call.arguments, tool_call.result  # reading them finds where they were cut
         if any(span.cut for span in self.spans):
             return "cut"
         return "captured" if any(said) else "not_captured"

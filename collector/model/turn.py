@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tracegrade.collector.dialects.messages import Message
+from tracegrade.collector.dialects.messages import Message, is_message
 from tracegrade.collector.dialects.payloads import answer_in, last_question, question_in, question_index, sole_text
 from tracegrade.collector.dialects.react import written_answer
 from tracegrade.collector.dialects.reprs import is_repr
@@ -124,7 +124,11 @@ class Turn:
 
     def _total(self, counts: list[int | None]) -> int | None:
         if known := [count for count in counts if count is not None]:
-            return sum(known)
+            uncounted = (call for call, count in zip(self.llm_calls, counts, strict=True) if count is None)
+            is_cut = len(known) < len(counts) and any(
+                call.span.raw.dropped_attributes_count and not call.error for call in uncounted
+            )
+            return None if is_cut else sum(known)
         # Requests that were all refused used no tokens. Any other silence is unknown.
         return 0 if counts and all(call.error for call in self.llm_calls) else None
 
@@ -147,4 +151,4 @@ def _is_plumbing(payload: Any) -> bool:
         return is_repr(payload)
     if isinstance(payload, list):
         return any(isinstance(item, dict) and item.keys() & {"role", "update", "lc", "type"} for item in payload)
-    return isinstance(payload, dict) and ("messages" in payload or "role" in payload)
+    return isinstance(payload, dict) and ("messages" in payload or "role" in payload or is_message(payload))
