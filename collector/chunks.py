@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord, LogsData
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
-from tracegrade.collector.masking import mask_credentials, may_hold_credentials
+from tracegrade.collector.masking import masked
 from tracegrade.collector.model import is_content_record
 from tracegrade.collector.otlp.schemas import Envelope, enclose
 from tracegrade.collector.otlp.signals import Malformed, Signal, TooLarge
@@ -44,13 +44,11 @@ def split_export(signal: Signal, body: bytes, max_bytes: int) -> SplitExport:
         envelope = Envelope.FromString(body)
     except DecodeError as error:
         raise Malformed(f"The body is not an OTLP export of {signal.value}: {error}") from None
-    masking = may_hold_credentials(body)
     split = SplitExport()
     pieces: dict[bytes, list[bytes]] = {}
     counts: Counter[bytes] = Counter()
-    for raw_resource, scope, raw_scope, records in _scopes(export, envelope, masking):
-        if masking:
-            raw_scope.scope = _masked(scope, raw_scope.scope)
+    for raw_resource, scope, raw_scope, records in _scopes(export, envelope):
+        raw_scope.scope = masked(scope, raw_scope.scope)
         groups: dict[bytes, list[bytes]] = {}
         for record, raw in zip(records, raw_scope.spans, strict=True):
             if signal is Signal.LOGS and not _is_kept(record):
@@ -58,7 +56,7 @@ def split_export(signal: Signal, body: bytes, max_bytes: int) -> SplitExport:
             if fault := _id_fault(record, signal):
                 split.rejected[fault] += 1
             else:
-                groups.setdefault(record.trace_id, []).append(_masked(record, raw) if masking else raw)
+                groups.setdefault(record.trace_id, []).append(masked(record, raw))
         for trace_id, group in groups.items():
             encoded = enclose(raw_resource, raw_scope, group)
             if (max_bytes := max_bytes - len(encoded)) < 0:
@@ -73,13 +71,12 @@ def split_export(signal: Signal, body: bytes, max_bytes: int) -> SplitExport:
     return split
 
 
-def _scopes(export: TracesData | LogsData, envelope: Any, masking: bool) -> Iterator[tuple[Any, Any, Any, Any]]:
+def _scopes(export: TracesData | LogsData, envelope: Any) -> Iterator[tuple[Any, Any, Any, Any]]:
     """For each scope: its raw resource, itself parsed and raw, and its parsed records."""
     traces = isinstance(export, TracesData)
     resources: Any = export.resource_spans if isinstance(export, TracesData) else export.resource_logs
     for resource, raw_resource in zip(resources, envelope.resource_spans, strict=True):
-        if masking:
-            raw_resource.resource = _masked(resource.resource, raw_resource.resource)
+        raw_resource.resource = masked(resource.resource, raw_resource.resource)
         scopes = resource.scope_spans if traces else resource.scope_logs
         for scope, raw_scope in zip(scopes, raw_resource.scope_spans, strict=True):
             yield raw_resource, scope.scope, raw_scope, scope.spans if traces else scope.log_records
@@ -98,10 +95,3 @@ def _id_fault(record: Any, signal: Signal) -> str | None:
     if signal is Signal.TRACES and len(record.parent_span_id) not in (0, 8):
         return _BAD_PARENT_ID
     return None
-
-
-def _masked(message: Any, raw: bytes) -> bytes:
-    if not may_hold_credentials(raw):
-        return raw
-    mask_credentials(message)
-    return bytes(message.SerializeToString())

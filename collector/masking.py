@@ -3,13 +3,17 @@
 import re
 from collections.abc import Iterable
 
+from ahocorasick_rs import BytesAhoCorasick, MatchKind
 from google.protobuf.message import Message
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
 MASK = "[masked]"
 
+# Every byte received is searched for these, so the search is one vectorised pass. The patterns run only where it hits.
+_HINTS = BytesAhoCorasick(
+    [b"authorization", b"cookie", b"gen_ai.auth.", b"api-key", b"api_key"], matchkind=MatchKind.LeftmostFirst
+)
 _KEY_END = 200
-_HINTS = (b"authorization", b"cookie", b"gen_ai.auth.", b"api-key", b"api_key")
 _HEADER = r"(?:proxy[-_])?authorization|(?:set[-_])?cookie|(?:x[-_](?:goog[-_]|amp[-_])?)?api[-_]key"
 _SECRET_KEY = re.compile(
     rf"(?:^|\.)gen_ai\.auth\.|(?:^|(?:headers?|http|request|response|metadata)[._])(?:{_HEADER})$", re.IGNORECASE
@@ -22,49 +26,62 @@ _TOKEN = r"[\w.~+/=:-]"
 _OPAQUE = rf"(?={_TOKEN}{{0,64}}\d){_TOKEN}{{20,}}"
 _COOKIE_PAIR = r"""[\w.-]{1,128}=[^\s"'\\;]*"""
 _SECRET_IN_TEXT = re.compile(
-    rf"(?P<auth>authorization{_ASSIGNED})"
-    rf"(?:bearer[ ]{_TOKEN}+|(?:basic|token|key|apikey|negotiate)[ ](?-i:(?![A-Z]?[a-z]+\b)){_TOKEN}+|{_OPAQUE})"
-    rf"|(?P<cookie>cookie{_ASSIGNED}){_COOKIE_PAIR}(?:;[ ]?{_COOKIE_PAIR})*"
-    rf"|(?P<key>api[-_]key{_ASSIGNED}){_OPAQUE}",
+    (
+        rf"authorization{_ASSIGNED}"
+        rf"(bearer[ ]{_TOKEN}+|(?:basic|token|key|apikey|negotiate)[ ](?-i:(?![A-Z]?[a-z]+\b)){_TOKEN}+|{_OPAQUE})"
+        rf"|cookie{_ASSIGNED}({_COOKIE_PAIR}(?:;[ ]?{_COOKIE_PAIR})*)"
+        rf"|api[-_]key{_ASSIGNED}({_OPAQUE})"
+    ).encode(),
     re.IGNORECASE,
 )
 
 
-def may_hold_credentials(encoded: bytes) -> bool:
-    """A quick look at the raw bytes, which spares most records the walk through their attributes."""
-    lowered = encoded.lower()
-    return any(hint in lowered for hint in _HINTS)
+def masked(message: Message, encoded: bytes) -> bytes:
+    """`encoded`, which is the bytes of `message`, with every credential masked."""
+    if not _hints(encoded):
+        return encoded
+    _mask(message, "")
+    return message.SerializeToString()
 
 
-def mask_credentials(message: Message, path: str = "") -> None:
-    """Mask, in place, every credential in an OTLP message. `path` is the dotted keys that lead to the message."""
+def _hints(data: bytes) -> list[tuple[int, int, int]]:
+    return _HINTS.find_matches_as_indexes(data.lower())
+
+
+def _mask(message: Message, path: str) -> None:
+    """`path` is the dotted keys that lead to the message."""
     if isinstance(message, KeyValue):
         path = f"{path}.{message.key}"[-_KEY_END:] if path else message.key
-        named = f"{path[-_KEY_END:]}: {message.value.string_value[:_KEY_END]}"
-        if _SECRET_KEY.search(path) or _starts_in_name(_SECRET_IN_TEXT.search(named), len(path[-_KEY_END:])):
+        if _is_credential(path, message.value.string_value):
             _mask_value(message.value)
             return
     for field, value in message.ListFields():
         if field.name in ("string_value", "message"):
-            if may_hold_credentials(value.encode()):
-                setattr(message, field.name, _SECRET_IN_TEXT.sub(_keep_name, value))
+            setattr(message, field.name, _masked_text(value.encode()).decode())
         elif field.message_type is not None:
             inner: Iterable[Message] = [value] if isinstance(value, Message) else value
             for item in inner:
-                mask_credentials(item, path)
+                if _hints(item.SerializeToString()):
+                    _mask(item, path)
 
 
-def _starts_in_name(match: re.Match[str] | None, name_length: int) -> bool:
-    return match is not None and match.start() < name_length
+def _is_credential(key: str, value: str) -> bool:
+    if not (hints := _hints(name := key.encode())):
+        return False
+    assignment = name + b": " + value[:_KEY_END].encode()
+    return bool(_SECRET_KEY.search(key) or _SECRET_IN_TEXT.match(assignment, hints[-1][1]))
 
 
-def _keep_name(match: re.Match[str]) -> str:
-    return (match["auth"] or match["cookie"] or match["key"]) + MASK
+def _masked_text(text: bytes) -> bytes:
+    kept = []
+    position = 0
+    for _, start, _ in _hints(text):
+        if start >= position and (match := _SECRET_IN_TEXT.match(text, start)):
+            kept.append(text[position : match.start(match.lastindex or 0)])
+            position = match.end()
+    return MASK.encode().join([*kept, text[position:]])
 
 
 def _mask_value(value: AnyValue) -> None:
-    if value.HasField("array_value"):
-        for item in value.array_value.values:
-            item.string_value = MASK
-    else:
-        value.string_value = MASK
+    for item in value.array_value.values if value.HasField("array_value") else [value]:
+        item.string_value = MASK
