@@ -159,7 +159,7 @@ def _span(span: model.Span, resource: int, scope: int) -> Span:
         name=raw.name,
         kind=_named(_SPAN_KINDS, raw.kind),
         read_as=span.kind,
-        service=model.service_of(span),
+        service=span.service,
         start_time=span.start,
         end_time=span.end,
         start_time_unix_nano=str(span.start),

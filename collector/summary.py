@@ -1,13 +1,12 @@
 """What lists and filters need to know of a trace, so that they never open its chunks."""
 
 import logging
-from collections import Counter
 from dataclasses import dataclass, field
 from itertools import islice
 
 import msgspec
 
-from tracegrade.collector.model import Trace, service_of
+from tracegrade.collector.model import Trace
 from tracegrade.collector.tags import attribute_tag, sample_position, tag
 from tracegrade.store.columns import MAX_INTEGER
 
@@ -51,16 +50,15 @@ class Summary:
 
 
 def summarise(trace: Trace, received_at: int) -> Summary:
-    spans_by_service: Counter[str] = Counter()
-    resources = {id(span.resource): span for span in trace.spans}
-    for resource, count in Counter(id(span.resource) for span in trace.spans).items():
-        spans_by_service[service_of(resources[resource])] += count
+    spans_by_service: dict[str, int] = {}
+    for span in trace.spans:
+        spans_by_service[span.service] = spans_by_service.get(span.service, 0) + 1
     summary = Summary(
         records=trace.records,
         whole=trace.whole,
         start_time=start_time_of(trace, received_at),
         service=trace.service,
-        listing=Listing(trace.complete, trace.duration_ms, dict(spans_by_service)),
+        listing=Listing(trace.complete, trace.duration_ms, spans_by_service),
         sample=sample_position(trace.session_id or trace.trace_id),
         tags={tag("service", name) for name in spans_by_service},
     )

@@ -5,7 +5,7 @@ https://opentelemetry.io/docs/specs/semconv/gen-ai/
 
 from typing import Any
 
-from tracegrade.collector.dialects.convention import Convention, Facts, parsed, said_by
+from tracegrade.collector.dialects.convention import Convention, Facts, first_of, parsed, said_by
 from tracegrade.collector.dialects.delegation import transfer_to
 from tracegrade.collector.dialects.langchain import is_default_name
 from tracegrade.collector.dialects.span import Kind, Source, Span
@@ -69,6 +69,8 @@ def _handoff_name(span: Span) -> str | None:
 def _events(span: Span) -> list[tuple[str, dict[str, Any]]]:
     """Each event's name and fields, wherever the producer put them."""
     if not span.raw.events and not span.logs:
+        if "events" not in span.attributes:
+            return []
         listed = span.structured(span.get("events"))  # Logfire's way
         items = listed if isinstance(listed, list) else []
         return [(str(item.get("event.name")), item) for item in items if isinstance(item, dict)]
@@ -81,8 +83,10 @@ def _events(span: Span) -> list[tuple[str, dict[str, Any]]]:
 
 def _in_details(*keys: str) -> Source:
     def read(span: Span) -> Any:
-        values = (fields.get(key) for name, fields in _events(span) if name in _DETAIL_EVENTS for key in keys)
-        return next((span.structured(value) for value in values if value is not None), None)
+        for name, fields in _events(span):
+            if name in _DETAIL_EVENTS and (value := first_of(fields, *keys)) is not None:
+                return span.structured(value)
+        return None
 
     return read
 

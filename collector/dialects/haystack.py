@@ -35,7 +35,7 @@ def in_components(key: str, *path: str) -> Source:
     """A pipeline's input and output are keyed by component."""
 
     def read(span: Span) -> Any:
-        values = dig(span.structured(span.get(key)), *path)
+        values = dig(span.structured(span.get(key)), *path) if key in span.attributes else None
         if not isinstance(values, dict):
             return None
         return {name: value for fields in values.values() if isinstance(fields, dict) for name, value in fields.items()}

@@ -36,7 +36,7 @@ def _opened(value: Any) -> Any:
 
 
 def _entity(key: str) -> Source:
-    return lambda span: _opened(span.structured(span.get(key)))
+    return lambda span: _opened(span.structured(span.get(key))) if key in span.attributes else None
 
 
 def _tool_value(*keys: str) -> Source:

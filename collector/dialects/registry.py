@@ -1,6 +1,7 @@
 """Every convention, and the order in which they are asked. One span may speak several."""
 
 from dataclasses import fields
+from functools import lru_cache
 from typing import Any
 
 from tracegrade.collector.dialects.adk import ADK
@@ -17,6 +18,7 @@ from tracegrade.collector.json_text import json_or_text
 
 # The more particular a marker, the earlier: most of these conventions also set GenAI attributes.
 _CONVENTIONS = (VERCEL, LANGFUSE, ADK, BALLERINA, OPENLLMETRY, OPENINFERENCE, GENAI, HAYSTACK, OLDER_GENAI)
+_LONGEST_KEY = 256
 _NAMESPACES = tuple(prefix for convention in _CONVENTIONS for prefix in convention.namespaces)
 _METADATA_PREFIXES = tuple(prefix for convention in _CONVENTIONS for prefix in convention.metadata_prefixes)
 
@@ -57,11 +59,17 @@ def application_name(key: str) -> str:
     return key
 
 
+@lru_cache(maxsize=4096)
+def _own_name(key: str) -> str | None:
+    return None if (name := application_name(key)).startswith(_NAMESPACES) else name
+
+
 def application_attributes(attributes: Any) -> dict[str, Any]:
     found = {}
     for key in attributes:
-        if not (name := application_name(key)).startswith(_NAMESPACES):
+        if len(key) <= _LONGEST_KEY and (name := _own_name(key)):
             found[name] = attribute(attributes, key)
-    if isinstance(metadata := json_or_text(attribute(attributes, "metadata")), dict):  # OpenInference's way
+    # OpenInference's way
+    if "metadata" in attributes and isinstance(metadata := json_or_text(attribute(attributes, "metadata")), dict):
         found.update((name, value) for name, value in metadata.items() if not name.startswith(_NAMESPACES))
     return found

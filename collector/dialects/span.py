@@ -45,6 +45,7 @@ class Span:
         "raw",
         "resource",
         "scope",
+        "service",
         "skew",
         "sources",
         "start",
@@ -53,7 +54,7 @@ class Span:
     kind: Kind
     sources: Any  # where this span's convention, and then every other, keeps each fact
 
-    def __init__(self, raw: Any, resource: Any, scope: Any) -> None:
+    def __init__(self, raw: Any, resource: Any, scope: Any, service: str) -> None:
         self.raw = raw
         self.id: bytes = raw.span_id
         self.start: int = raw.start_time_unix_nano
@@ -61,6 +62,7 @@ class Span:
         self.attributes = raw.attributes
         self.resource = resource
         self.scope = scope
+        self.service = service
         self.parent: Span | None = None
         self.logs: Sequence[Any] = ()
         self.cut = False  # set when reading finds content that the sender cut short
@@ -85,7 +87,7 @@ class Span:
         return events
 
     def get(self, key: str) -> Any:
-        return attribute(self.attributes, key)
+        return attribute(self.attributes, key) if key in self.attributes else None
 
     def text(self, key: str) -> str:
         """A string attribute, or "" if there is none."""

@@ -8,7 +8,7 @@ from tracegrade.collector.json_text import as_text
 from tracegrade.collector.model.agent_run import AgentRun
 from tracegrade.collector.model.llm_call import LlmCall
 from tracegrade.collector.model.retrieval import Document, Retrieval
-from tracegrade.collector.model.span_facts import duration_ms, error_message, error_type, has_failed, service_of
+from tracegrade.collector.model.span_facts import duration_ms, error_message, error_type, has_failed
 from tracegrade.collector.model.tool_call import ToolCall
 from tracegrade.collector.model.trace import Trace
 from tracegrade.collector.model.turn import Turn
@@ -35,6 +35,5 @@ __all__ = [
     "has_failed",
     "is_content_record",
     "plain_attributes",
-    "service_of",
     "timestamp",
 ]

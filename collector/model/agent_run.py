@@ -2,7 +2,7 @@
 
 from tracegrade.collector.dialects.span import Span, attribute
 from tracegrade.collector.model.llm_call import LlmCall
-from tracegrade.collector.model.span_facts import service_of, to_name
+from tracegrade.collector.model.span_facts import to_name
 from tracegrade.collector.model.tool_call import ToolCall
 from tracegrade.collector.model.turn import Turn
 
@@ -20,7 +20,7 @@ class AgentRun(Turn):
 
     @property
     def service(self) -> str:
-        return service_of(self.inner_span)
+        return self.inner_span.service
 
     @property
     def version(self) -> str | None:

@@ -1,7 +1,6 @@
 """Services' clocks differ, so the order of their calls cannot be taken from raw times."""
 
 from tracegrade.collector.dialects.span import Span
-from tracegrade.collector.model.span_facts import service_of
 
 _SERVER = 2
 _CLIENT = 3
@@ -11,8 +10,7 @@ def align_clocks(spans: list[Span]) -> None:
     """Set `skew` on each span whose service puts it where it cannot have been. Parents come before children."""
     for span in spans:
         if (parent := span.parent) is not None:
-            is_remote = span.resource is not parent.resource and service_of(span) != service_of(parent)
-            span.skew = _skew(span, parent) if is_remote else parent.skew
+            span.skew = parent.skew if span.service == parent.service else _skew(span, parent)
 
 
 def _skew(span: Span, caller: Span) -> int:

@@ -7,7 +7,7 @@ from tracegrade.collector.model.llm_call import LlmCall
 
 def real_requests(calls: list[LlmCall], wrappers: dict[LlmCall, LlmCall]) -> list[LlmCall]:
     """`calls` has one entry for each LLM span, and `wrappers` gives the entry that each is nested in."""
-    wrapped = Counter(wrappers.values())
+    wrapped = Counter(wrappers.values()) if wrappers else {}
     for call in calls:  # outer ones come first, so what is known passes down a chain of wrappers
         if (wrapper := wrappers.get(call)) and wrapped[wrapper] == 1:
             call.spans += wrapper.spans[:3]

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from tracegrade.collector.dialects.langchain import is_control_flow
-from tracegrade.collector.dialects.span import Span, attribute
+from tracegrade.collector.dialects.span import Span
 from tracegrade.collector.json_text import as_text, json_or_text
 
 _STATUS_ERROR = 2
@@ -34,10 +34,6 @@ def duration_ms(start: int, end: int) -> float | None:
     return (end - start) / 1e6 if 0 < start <= end else None
 
 
-def service_of(span: Span) -> str:
-    return to_name(attribute(span.resource.attributes, "service.name")) or "unknown_service"
-
-
 def to_text(value: Any) -> str | None:
     return None if value is None else as_text(value)
 
@@ -53,5 +49,5 @@ def to_number(value: Any) -> float | None:
 
 
 def to_count(value: Any) -> int | None:
-    number = to_number(value)
+    number = value if type(value) is int and value < 2**53 else to_number(value)
     return int(number) if number is not None and number >= 0 else None

@@ -11,7 +11,7 @@ from tracegrade.collector.model.agent_run import AgentRun
 from tracegrade.collector.model.llm_call import LlmCall
 from tracegrade.collector.model.requests import real_requests
 from tracegrade.collector.model.retrieval import Retrieval
-from tracegrade.collector.model.span_facts import service_of, to_name
+from tracegrade.collector.model.span_facts import to_name
 from tracegrade.collector.model.tool_call import Exchanges, ToolCall
 from tracegrade.collector.model.tree import SpanTree
 
@@ -85,7 +85,7 @@ class Structure:
             return place
         if place.tool:
             place.tool.internal = True
-        run = AgentRun(name or to_name(span.name) or service_of(span), span, place.tool)
+        run = AgentRun(name or to_name(span.name) or span.service, span, place.tool)
         if name is None:
             self._unnamed.add(run)
         place.run.sub_agents.append(run)
@@ -116,9 +116,9 @@ class Structure:
 
     def _add_requested_tools(self) -> None:
         """Where a service records no tool spans, its tool calls are those that its models asked for."""
-        recording = {service_of(call.span) for call in self.tool_calls}
+        recording = {call.span.service for call in self.tool_calls}
         for call in self.llm_calls:
-            if service_of(call.span) in recording:
+            if call.span.service in recording:
                 continue
             run = self._owners[call]
             requested = [
@@ -190,4 +190,4 @@ def _implied_name(tree: SpanTree, run: AgentRun) -> str:
         to_name(call.first(call.sources.owner_name)),
         workflow and to_name(workflow.first(workflow.sources.workflow_name)),
     )
-    return next((name for name in names if name and not is_default_name(name)), service_of(call))
+    return next((name for name in names if name and not is_default_name(name)), call.service)

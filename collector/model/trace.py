@@ -7,7 +7,7 @@ from tracegrade.collector.dialects.registry import ALL_FACTS, application_attrib
 from tracegrade.collector.dialects.span import Kind, Source, Span, attribute
 from tracegrade.collector.model.agent_run import version_of
 from tracegrade.collector.model.lazy import lazy
-from tracegrade.collector.model.span_facts import duration_ms, has_failed, service_of, to_name
+from tracegrade.collector.model.span_facts import duration_ms, has_failed, to_name
 from tracegrade.collector.model.structure import Structure
 from tracegrade.collector.model.tree import SpanTree
 from tracegrade.collector.model.turn import Turn
@@ -50,7 +50,7 @@ class Trace(Turn):
 
     @property
     def service(self) -> str:
-        return self._top_agents[0].service if self._top_agents else service_of(self.span)
+        return self._top_agents[0].service if self._top_agents else self.span.service
 
     @property
     def version(self) -> str | None:

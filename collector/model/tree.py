@@ -6,8 +6,9 @@ from operator import attrgetter
 from typing import Any
 
 from tracegrade.collector.dialects.registry import classify
-from tracegrade.collector.dialects.span import Kind, Span, log_time
+from tracegrade.collector.dialects.span import Kind, Span, attribute, log_time
 from tracegrade.collector.model.clocks import align_clocks
+from tracegrade.collector.model.span_facts import to_name
 from tracegrade.collector.otlp.schemas import MappedLogs, MappedTraces
 
 _NO_PARENT = (b"", bytes(8))
@@ -17,8 +18,8 @@ _IN_ORDER = attrgetter("start", "raw.end_time_unix_nano", "id")  # ties must not
 
 class SpanTree:
     def __init__(self, span_chunks: Iterable[bytes], log_chunks: Iterable[bytes]) -> None:
-        by_id, resources = _distinct_spans(span_chunks)
-        self.records = len(by_id) + _join_logs(log_chunks, by_id)
+        by_id, services = _distinct_spans(span_chunks)
+        self.records = len(by_id) + (_join_logs(log_chunks, by_id) if log_chunks else 0)
         by_start = sorted(by_id.values(), key=_IN_ORDER)
         roots: list[Span] = []
         orphans: list[Span] = []
@@ -46,7 +47,7 @@ class SpanTree:
                     self.tops = [*self.tops, span]
         top = self.tops[0]
         self.start = next((span.start for span in by_start if span.start), 0)
-        if resources > 1:
+        if services > 1:
             align_clocks(self.spans)
             self.start = min((span.start + span.skew for span in by_start if span.start), default=0)
         self.whole = bool(roots) and not orphans
@@ -65,20 +66,21 @@ class SpanTree:
 
 
 def _distinct_spans(chunks: Iterable[bytes]) -> tuple[dict[bytes, Span], int]:
-    """Also returns how many resources they came under."""
+    """Also returns how many services they came from."""
     by_id: dict[bytes, Span] = {}
-    resources = 0
+    services = set()
     for chunk in chunks:
         for resource_spans in MappedTraces.FromString(chunk).resource_spans:
             resource = resource_spans.resource
-            resources += 1
+            service = to_name(attribute(resource.attributes, "service.name")) or "unknown_service"
+            services.add(service)
             for scope_spans in resource_spans.scope_spans:
                 scope = scope_spans.scope
                 for raw in scope_spans.spans:
-                    span = Span(raw, resource, scope)
+                    span = Span(raw, resource, scope, service)
                     if by_id.setdefault(span.id, span) is span:
                         classify(span)
-    return by_id, resources
+    return by_id, len(services)
 
 
 def _join_logs(chunks: Iterable[bytes], spans: dict[bytes, Span]) -> int:

@@ -124,13 +124,13 @@ class Turn:
 
     def _total(self, counts: list[int | None]) -> int | None:
         if known := [count for count in counts if count is not None]:
-            uncounted = (call for call, count in zip(self.llm_calls, counts, strict=True) if count is None)
-            is_cut = len(known) < len(counts) and any(
-                call.span.raw.dropped_attributes_count and not call.error for call in uncounted
-            )
-            return None if is_cut else sum(known)
+            return None if len(known) < len(counts) and self._lost_a_count(counts) else sum(known)
         # Requests that were all refused used no tokens. Any other silence is unknown.
         return 0 if counts and all(call.error for call in self.llm_calls) else None
+
+    def _lost_a_count(self, counts: list[int | None]) -> bool:
+        uncounted = (call for call, count in zip(self.llm_calls, counts, strict=True) if count is None)
+        return any(call.span.raw.dropped_attributes_count and not call.error for call in uncounted)
 
     def _path_to(self, span: Span) -> list[Span]:
         path = [span]
