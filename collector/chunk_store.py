@@ -9,7 +9,7 @@ from operator import itemgetter
 from typing import Any
 
 import zstandard
-from sqlalchemy import Connection, select
+from sqlalchemy import ColumnElement, Connection, Label, select
 
 from tracegrade.collector.chunks import Chunk
 from tracegrade.collector.model import Trace
@@ -107,6 +107,10 @@ class TraceLoader:
 
     def load_one(self, connection: Connection, key: int) -> Trace | None:
         return next((trace for _, trace in self.load(connection, [key])), None)
+
+
+def size_of(trace_key: ColumnElement[int]) -> Label[int]:
+    return select(traces.c.size).where(traces.c.key == trace_key).scalar_subquery().label("size")
 
 
 def batch_length(sizes: Iterable[int]) -> int:

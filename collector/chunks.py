@@ -15,6 +15,8 @@ from tracegrade.collector.model import is_content_record
 from tracegrade.collector.otlp.schemas import Envelope, enclose
 from tracegrade.collector.otlp.signals import Malformed, Signal, TooLarge
 
+MAX_RECORDS = 500_000
+
 _NO_TRACE = bytes(16)
 _NO_SPAN = bytes(8)
 _BAD_TRACE_ID = "the trace id is not 16 bytes (32 hex digits in JSON), or is all zeros"
@@ -39,9 +41,10 @@ class SplitExport:
 def split_export(signal: Signal, body: bytes, max_bytes: int) -> SplitExport:
     """Check ids, mask credentials and group by trace. `max_bytes` bounds the chunks before compression."""
     try:
-        # The full parse proves that what is stored can be read. The envelope then hands out each record's own bytes.
-        export = (TracesData if signal is Signal.TRACES else LogsData).FromString(body)
+        # The envelope hands out each record's own bytes. The full parse proves that what is stored can be read.
         envelope = Envelope.FromString(body)
+        _check_counts(envelope)
+        export = (TracesData if signal is Signal.TRACES else LogsData).FromString(body)
     except DecodeError as error:
         raise Malformed(f"The body is not an OTLP export of {signal.value}: {error}") from None
     split = SplitExport()
@@ -69,6 +72,16 @@ def split_export(signal: Signal, body: bytes, max_bytes: int) -> SplitExport:
         plain = b"".join(parts)
         split.chunks.append(Chunk(trace_id, counts[trace_id], len(plain), compress(plain)))
     return split
+
+
+def _check_counts(envelope: Any) -> None:
+    """A record can be two bytes long, and takes hundreds once it is parsed."""
+    room = MAX_RECORDS - len(envelope.resource_spans)
+    for resource in envelope.resource_spans if room >= 0 else ():
+        room -= len(resource.scope_spans)
+        room -= sum(len(scope.spans) for scope in resource.scope_spans) if room >= 0 else 0
+    if room < 0:
+        raise TooLarge(f"The request holds over {MAX_RECORDS:,} records, scopes and resources. Export smaller batches.")
 
 
 def _scopes(export: TracesData | LogsData, envelope: Any) -> Iterator[tuple[Any, Any, Any, Any]]:

@@ -13,6 +13,7 @@ from tracegrade.store.errors import Invalid, NotFound
 _BY_ID = (
     select(
         *(traces.c.key, traces.c.origin, traces.c.received_at, summaries.c.revision, summaries.c.records),
+        summaries.c.sample,
         *(settled_traces.c.seq, unread.c.trace_key.is_not(None)),
     )
     .select_from(traces.outerjoin(summaries).outerjoin(settled_traces).outerjoin(unread))
@@ -26,6 +27,7 @@ class StoredTrace(NamedTuple):
     received_at: int
     revision: int | None  # None until it is first read
     records: int | None
+    sample: int | None
     seq: int | None  # None while it is open
     has_unread_chunks: bool
 

@@ -11,26 +11,36 @@ MASK = "[masked]"
 
 # Every byte received is searched for these, so the search is one vectorised pass. The patterns run only where it hits.
 _HINTS = BytesAhoCorasick(
-    [b"authorization", b"cookie", b"gen_ai.auth.", b"api-key", b"api_key"], matchkind=MatchKind.LeftmostFirst
+    [b"authorization", b"cookie", b"gen_ai.auth.", b"api-key", b"api_key", b"apikey", b"bearer "],
+    matchkind=MatchKind.LeftmostFirst,
 )
 _KEY_END = 200
-_HEADER = r"(?:proxy[-_])?authorization|(?:set[-_])?cookie|(?:x[-_](?:goog[-_]|amp[-_])?)?api[-_]key"
+_HEADER = r"(?:proxy[-_])?authorization|(?:set[-_])?cookie|(?:x[-_](?:goog[-_]|amp[-_])?)?api[-_]?key"
 _SECRET_KEY = re.compile(
-    rf"(?:^|\.)gen_ai\.auth\.|(?:^|(?:headers?|http|request|response|metadata)[._])(?:{_HEADER})$", re.IGNORECASE
+    rf"(?:^|\.)gen_ai\.auth\.|(?:^|(?:headers?|http|request|response|metadata)[._])(?:{_HEADER})(?:\.\d+)?$",
+    re.IGNORECASE,
 )
 
 # Headers also turn up elsewhere: in tool arguments, curl commands, tracebacks. There the name alone proves
 # nothing ("cookie": "oatmeal"), so the value must look like a credential too. Quotes may be escaped at any depth.
-_ASSIGNED = r"""\\{0,8}["']?[ ]?[:=,][ ]?\[?b?\\{0,8}["']?"""
-_TOKEN = r"[\w.~+/=:-]"
-_OPAQUE = rf"(?={_TOKEN}{{0,64}}\d){_TOKEN}{{20,}}"
-_COOKIE_PAIR = r"""[\w.-]{1,128}=[^\s"'\\;]*"""
+_QUOTE = r"""\\{0,8}["']"""
+_SPACE = r"(?:\s|\\{1,8}[nrt]){0,24}"
+_ASSIGNED = (
+    rf"(?:(?:{_QUOTE})?[ ]?[:=]|{_QUOTE},(?:{_SPACE}{_QUOTE}value{_QUOTE}:)?){_SPACE}(?:\[{_SPACE})?(?:b?{_QUOTE})?"
+)
+_TOKEN = r"[\w.~+/=-]"
+_OPAQUE = rf"(?={_TOKEN}{{0,64}}\d)(?={_TOKEN}{{0,64}}[a-z]){_TOKEN}{{20,}}"
+_NO_PLAIN_WORD = r"(?-i:(?![A-Z]?[a-z]+\b))"
+_COOKIE = rf"""[\w.-]{{1,128}}=(?:{_QUOTE}{_TOKEN}+{_QUOTE}|[^\s"'\\;]*)"""
 _SECRET_IN_TEXT = re.compile(
-    (
-        rf"authorization{_ASSIGNED}"
-        rf"(bearer[ ]{_TOKEN}+|(?:basic|token|key|apikey|negotiate)[ ](?-i:(?![A-Z]?[a-z]+\b)){_TOKEN}+|{_OPAQUE})"
-        rf"|cookie{_ASSIGNED}({_COOKIE_PAIR}(?:;[ ]?{_COOKIE_PAIR})*)"
-        rf"|api[-_]key{_ASSIGNED}({_OPAQUE})"
+    "|".join(
+        (
+            rf"authorization{_ASSIGNED}(bearer[ ]+{_TOKEN}+|(?:basic|token)[ ]+{_NO_PLAIN_WORD}{_TOKEN}+)",
+            rf"(?<!\w)authorization{_ASSIGNED}((?:[a-z]{{2,16}}[ ]+)?{_OPAQUE})",
+            rf"cookie{_ASSIGNED}({_COOKIE}(?:;[ ]?{_COOKIE})*)",
+            rf"api[-_]?key{_ASSIGNED}({_OPAQUE})",
+            rf"bearer[ ]+({_OPAQUE})",
+        )
     ).encode(),
     re.IGNORECASE,
 )
@@ -52,12 +62,14 @@ def _mask(message: Message, path: str) -> None:
     """`path` is the dotted keys that lead to the message."""
     if isinstance(message, KeyValue):
         path = f"{path}.{message.key}"[-_KEY_END:] if path else message.key
-        if _is_credential(path, message.value.string_value):
+        if _is_credential(path, message.value):
             _mask_value(message.value)
             return
     for field, value in message.ListFields():
-        if field.name in ("string_value", "message"):
+        if field.name in ("string_value", "message", "name"):
             setattr(message, field.name, _masked_text(value.encode()).decode())
+        elif field.name == "bytes_value":
+            setattr(message, field.name, _masked_text(value))
         elif field.message_type is not None:
             inner: Iterable[Message] = [value] if isinstance(value, Message) else value
             for item in inner:
@@ -65,10 +77,11 @@ def _mask(message: Message, path: str) -> None:
                     _mask(item, path)
 
 
-def _is_credential(key: str, value: str) -> bool:
+def _is_credential(key: str, value: AnyValue) -> bool:
     if not (hints := _hints(name := key.encode())):
         return False
-    assignment = name + b": " + value[:_KEY_END].encode()
+    text = (value.array_value.values or [value])[0].string_value
+    assignment = name + b": " + text[:_KEY_END].encode()
     return bool(_SECRET_KEY.search(key) or _SECRET_IN_TEXT.match(assignment, hints[-1][1]))
 
 

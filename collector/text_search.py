@@ -10,6 +10,9 @@ from tracegrade.store.bulk import delete_where_in, insert_rows, one_of
 
 _FTS = table("trace_words", column("rowid"), column("input"), column("output"), column("trace_words"))
 _MAX_WORDS = 32
+_MANY_MATCHES = 20_000
+# FTS5 splits by Unicode 6.1, in which these few letters were marks.
+_WORD = re.compile(r"[^\W_\u19b0-\u19c0\u19c8\u19c9\u1cf2\u1cf3]+")
 
 
 def store_texts(
@@ -25,11 +28,14 @@ def store_texts(
 
 def has_words(connection: Connection, key: ColumnElement[int], query: str) -> ColumnElement[bool]:
     """The trace's input or output holds every word of `query`. Nothing in `query` is an operator."""
-    words = re.findall(r"[^\W_]+", query)[:_MAX_WORDS]
+    words = _WORD.findall(query)[:_MAX_WORDS]
     if not words:
         return key < 0
     if connection.dialect.name == "sqlite":
-        return key.in_(select(_FTS.c.rowid).where(_FTS.c.trace_words.match(" ".join(f'"{word}"' for word in words))))
+        matches = select(_FTS.c.rowid).where(_FTS.c.trace_words.match(" ".join(f'"{word}"' for word in words)))
+        # Few matches are fetched and sorted. With many, it is quicker to ask about each trace in turn.
+        is_common = connection.scalar(matches.offset(_MANY_MATCHES).limit(1)) is not None
+        return matches.where(_FTS.c.rowid == key).exists() if is_common else key.in_(matches)
     indexed = func.trace_words(trace_texts.c.input, trace_texts.c.output)
     wanted = func.plainto_tsquery(literal_column("'simple'"), " ".join(words))
     return key.in_(select(trace_texts.c.trace_key).where(indexed.bool_op("@@")(wanted)))

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
+from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError, field_validator
+from pydantic_core import to_json
 
 from tracegrade.store.errors import Invalid
 
@@ -16,6 +17,16 @@ Description = Annotated[str, StringConstraints(max_length=2000)]
 
 class Definition(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _is_storable(cls, value: Any) -> Any:
+        """JSON can spell half of a character, and any depth of nesting. Neither can be stored."""
+        try:
+            to_json(value, fallback=str)
+        except ValueError:
+            raise ValueError("It holds half of a surrogate pair, or is nested too deeply") from None
+        return value
 
 
 def validated(model: type[Model], data: Mapping[str, Any], at: str = "") -> Model:

@@ -23,6 +23,7 @@ _AMBIENT_HEADERS = {
     "OPENAI_PROJECT_ID": "OpenAI-Project",
 }
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL")
+_SCHEME = re.compile(r"^(bearer|basic|token) ", re.IGNORECASE)
 _SHORTEST_SECRET = 6
 _OUTAGES = (408, 409, 425, 429)
 _MENDABLE = (401, 402, 403, 404)  # a key, a bill or a deployment: nothing about this one request
@@ -54,31 +55,34 @@ class LiteLlmClient:
         self, prompt: str, *, temperature: float | None, max_tokens: int, timeout_seconds: float
     ) -> Completion | Failure:
         litellm = await asyncio.to_thread(_litellm)
-        refused = _refused_params.setdefault((self.provider.model, self.provider.api_base), set())
+        known = _refused_params.setdefault((self.provider.model, self.provider.api_base), set())
         async with self.slots:
+            refused = set(known)
             while True:
-                params: dict[str, Any] = {
-                    "max_completion_tokens" if "max_tokens" in refused else "max_tokens": max_tokens
-                }
+                limit = "max_completion_tokens" if "max_tokens" in refused else "max_tokens"
+                params: dict[str, Any] = {limit: max_tokens}
                 if temperature is not None and "temperature" not in refused:
                     params["temperature"] = temperature
                 try:
-                    async with asyncio.timeout(timeout_seconds):
-                        response = await litellm.acompletion(
-                            messages=[{"role": "user", "content": prompt}],
-                            timeout=timeout_seconds,
-                            max_retries=0,
-                            **params,
-                            **self._address(),
-                        )
-                    choice = response.choices[0]
-                    return Completion(self._scrubbed(choice.message.content or ""), choice.finish_reason == "length")
+                    completion = await self._request(litellm, prompt, timeout_seconds, params)
                 except (TimeoutError, litellm.Timeout):
                     return Failure("timeout", f"The judge gave no answer in {timeout_seconds:g} s.", can_pass=True)
                 except Exception as error:
                     if (param := _refused_param(error)) not in params:
                         return self._failure(error)
                     refused.add(str(param))
+                else:
+                    known |= refused  # only now: an error may just have repeated a trace that mentions the word
+                    return completion
+
+    async def _request(self, litellm: Any, prompt: str, timeout_seconds: float, params: dict[str, Any]) -> Completion:
+        messages = [{"role": "user", "content": prompt}]
+        async with asyncio.timeout(timeout_seconds):
+            response = await litellm.acompletion(
+                messages=messages, timeout=timeout_seconds, max_retries=0, **params, **self._address()
+            )
+        choice = response.choices[0]
+        return Completion(self._scrubbed(choice.message.content or ""), choice.finish_reason == "length")
 
     def _address(self) -> dict[str, Any]:
         provider = self.provider
@@ -109,11 +113,11 @@ class LiteLlmClient:
         """Providers repeat a key in their errors, and anything that they say may be stored and shown."""
         own = self.provider.secret_values()
         given = [own["api_key"] or "", *own["headers"].values()]
-        secrets = {*given, *(value.partition(" ")[2] for value in given), *_environment_secrets()}
+        secrets = {*given, *(_SCHEME.sub("", value) for value in given), *_environment_secrets()}
         for secret in sorted(secrets, key=len, reverse=True):
             if len(secret) >= _SHORTEST_SECRET:
                 text = text.replace(secret, "[masked]")
-        return text
+        return text.encode(errors="replace").decode()  # half of an emoji could not be stored
 
 
 def _overrides_of_ambient_headers(key: str, own: Iterable[str]) -> dict[str, str]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from tracegrade.collector.chunk_store import TraceLoader
+from tracegrade.collector.chunk_store import TraceLoader, batch_length, size_of
 from tracegrade.collector.tables import summaries
 from tracegrade.evaluators.outcomes import Failure, Outcome
 from tracegrade.evaluators.targets import Target
@@ -21,6 +21,7 @@ from tracegrade.store.bulk import one_of
 from tracegrade.store.errors import Invalid
 from tracegrade.store.times import SECOND
 
+_TAKEN_PER_SLOT = 2  # so that a slot never waits for the database
 _FIRST_RETRY_SECONDS = 5
 _LONGEST_RETRY_SECONDS = 600
 _MAX_ATTEMPTS = 1000  # about a week
@@ -48,38 +49,33 @@ def active_judges(connection: Connection) -> list[tuple[int, JudgeCheck]]:
     for monitor in select_monitors(connection, ~monitors.c.paused, has_pending):
         try:
             checks = resolve_checks(connection, monitor.definition)
-        except Invalid:  # scoring reports it
+        except Invalid:  # the worker logs it
             continue
         judges += [(monitor.id, check) for check in checks if isinstance(check, JudgeCheck)]
     return judges
 
 
 def due_judgements(
-    connection: Connection,
-    loader: TraceLoader,
-    judge: tuple[int, JudgeCheck],
-    taken: Collection[int],
-    limit: int,
-    now: int,
+    connection: Connection, loader: TraceLoader, judge: tuple[int, JudgeCheck], taken: Sequence[Judgement], now: int
 ) -> list[Judgement]:
-    """The newest traces first: after an outage, what is happening now matters most."""
+    """As many as fit beside those `taken`, newest trace first: after an outage, the present matters most."""
     monitor_id, check = judge
     queue = pending_judgements.c
+    if (room := check.provider.max_concurrency * _TAKEN_PER_SLOT - len(taken)) <= 0:
+        return []
     due = connection.execute(
-        select(pending_judgements)
-        .where(
-            queue.monitor_id == monitor_id, queue.evaluator == check.name, queue.due_at <= now, queue.id.not_in(taken)
-        )
+        select(pending_judgements, size_of(queue.trace_key))
+        .where(queue.monitor_id == monitor_id, queue.evaluator == check.name, queue.due_at <= now)
+        .where(~one_of(queue.id, [judgement.pending.id for judgement in taken]))
         .order_by(queue.start_time.desc())
-        .limit(limit)
+        .limit(room)
     ).all()
-    if not due:
+    fitting = batch_length(pending.size for pending in (*(judgement.pending for judgement in taken), *due))
+    if not (due := due[: max(fitting - len(taken), 0)]):
         return []
     keys = [pending.trace_key for pending in due]
-    subjects = {
-        row.trace_key: row
-        for row in connection.execute(select(*SUBJECT_COLUMNS).where(one_of(summaries.c.trace_key, keys)))
-    }
+    found = connection.execute(select(*SUBJECT_COLUMNS).where(one_of(summaries.c.trace_key, keys)))
+    subjects = {row.trace_key: row for row in found}
     traces = dict(loader.load(connection, keys))
     judgements = []
     for pending in due:

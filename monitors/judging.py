@@ -7,10 +7,12 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 
 from tenacity import before_sleep_log, retry, retry_if_exception_type, wait_fixed
 
 from tracegrade.collector.chunk_store import TraceLoader
+from tracegrade.evaluators.evaluator import crashed
 from tracegrade.evaluators.outcomes import Outcome
 from tracegrade.evaluators.targets import Target
 from tracegrade.monitors.judge_client import LiteLlmClient
@@ -19,7 +21,6 @@ from tracegrade.store.database import Database
 from tracegrade.store.errors import StorageUnavailable
 
 _POLL_SECONDS = 0.1
-_TAKEN_PER_SLOT = 2  # so that a slot never waits for the database
 
 log = logging.getLogger(__name__)
 
@@ -36,41 +37,43 @@ class JudgeWorker:
     async def run(self, stop: asyncio.Event) -> None:
         while not stop.is_set():
             try:
-                await self._take_due()
+                await self.take_due()
             except StorageUnavailable as error:
                 log.warning("Judging waits for the database: %s", error)
                 await asyncio.sleep(1)
             with suppress(TimeoutError):
                 await asyncio.wait_for(stop.wait(), _POLL_SECONDS)
 
-    async def drain(self) -> None:
-        """Work until nothing is due."""
-        while await self._take_due():
-            await asyncio.wait(self._tasks)
-
     async def finish(self, seconds: float) -> None:
         """Give the calls in flight time to end: they are being paid for."""
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=seconds)
 
-    async def _take_due(self) -> int:
-        taken: dict[tuple[int, str], list[int]] = defaultdict(list)
+    async def take_due(self) -> int:
+        """Start what is due and has room. Returns how many judgements that was."""
+        taken: dict[tuple[int, str], list[Judgement]] = defaultdict(list)
         for judgement in self._tasks.values():
-            taken[judgement.pending.monitor_id, judgement.check.name].append(judgement.pending.id)
+            taken[judgement.pending.monitor_id, judgement.check.name].append(judgement)
         due = await asyncio.to_thread(self._fetch, taken)
         for judgement in due:
             task = asyncio.create_task(self._judge(judgement))
             self._tasks[task] = judgement
-            task.add_done_callback(self._tasks.pop)
+            task.add_done_callback(self._release)
         return len(due)
 
-    def _fetch(self, taken: dict[tuple[int, str], list[int]]) -> list[Judgement]:
+    def _release(self, task: asyncio.Task[None]) -> None:
+        """One that could not even store its failure stays taken until the process restarts."""
+        if task.cancelled() or task.exception() is None:
+            del self._tasks[task]
+        else:
+            log.error("A judgement could not be stored.", exc_info=task.exception())
+
+    def _fetch(self, taken: dict[tuple[int, str], list[Judgement]]) -> list[Judgement]:
         due: list[Judgement] = []
         with self._database.read() as connection:
             for monitor_id, check in active_judges(connection):
                 busy = taken[monitor_id, check.name]
-                if (room := check.provider.max_concurrency * _TAKEN_PER_SLOT - len(busy)) > 0:
-                    due += due_judgements(connection, self._loader, (monitor_id, check), busy, room, self._clock())
+                due += due_judgements(connection, self._loader, (monitor_id, check), busy, self._clock())
         return due
 
     async def _judge(self, judgement: Judgement) -> None:
@@ -84,7 +87,11 @@ class JudgeWorker:
                 return await check.judge.run(target, client)
 
         outcomes = await asyncio.gather(*map(judge, judgement.targets))
-        await asyncio.get_running_loop().run_in_executor(self._writer, self._store, judgement, outcomes)
+        store = partial(asyncio.get_running_loop().run_in_executor, self._writer, self._store, judgement)
+        try:
+            await store(outcomes)
+        except Exception as error:  # left pending, it would be asked and paid for again without end
+            await store([crashed(error, target) for target in judgement.targets])
 
     # These verdicts are paid for, so they wait for the database however long it takes.
     @retry(

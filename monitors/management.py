@@ -2,16 +2,25 @@
 
 from typing import Any, Literal
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, literal, select
 
 from tracegrade.collector.settling import last_settled_seq, last_trace_key
+from tracegrade.collector.tables import summaries
 from tracegrade.monitors.checks import JudgeCheck, resolve_checks
 from tracegrade.monitors.definition import MonitorDefinition, MonitorEdit
 from tracegrade.monitors.fields import require_same_name, validated
-from tracegrade.monitors.monitor import Monitor, monitor_from, monitor_named, select_monitors, update_monitor
+from tracegrade.monitors.monitor import (
+    Monitor,
+    monitor_from,
+    monitor_named,
+    retry_judges_now,
+    select_monitors,
+    update_monitor,
+)
 from tracegrade.monitors.result_store import lock_revisions, replace_results
 from tracegrade.monitors.runs import Run, latest_run, start_over
 from tracegrade.monitors.tables import monitors, pending_judgements, results
+from tracegrade.store.columns import AnyText
 from tracegrade.store.database import Database
 from tracegrade.store.errors import Conflict, Invalid
 from tracegrade.store.paging import Page, PageRequest, fetch_page
@@ -74,9 +83,7 @@ def edit_monitor(connection: Connection, name: str, edit: MonitorEdit, now: int)
     after, judges = _completed(connection, validated(MonitorDefinition, merged))
     update_monitor(connection, monitor, definition=after.model_dump(mode="json"), version=monitor.version + 1)
 
-    own = pending_judgements.c.monitor_id == monitor.id
-    connection.execute(pending_judgements.delete().where(own, pending_judgements.c.evaluator.not_in(judges)))
-    connection.execute(pending_judgements.update().where(own, pending_judgements.c.due_at > 0).values(due_at=0))
+    _follow_edit_in_queue(connection, monitor_named(connection, name), before, judges)
     changed = {field for field in _DECIDES_RESULTS if getattr(before, field) != getattr(after, field)}
     if changed if monitor.is_past else "start" in changed and after.start:
         start_over(connection, monitor, "edit", now)
@@ -102,6 +109,27 @@ def delete_monitor(database: Database, name: str) -> None:
                 connection.execute(monitors.delete().where(monitors.c.id == monitor.id))
                 return
             replace_results(connection, monitor.id, dict.fromkeys(lock_revisions(connection, keys), ()))
+
+
+def _follow_edit_in_queue(
+    connection: Connection, monitor: Monitor, before: MonitorDefinition, judges: list[str]
+) -> None:
+    """A trace that is still waiting for a judge is not yet scored, so it gets the judges that the monitor has now."""
+    queue = pending_judgements.c
+    own = queue.monitor_id == monitor.id
+    earlier = [use.name for use in before.evaluators]
+    for use in monitor.definition.evaluators:
+        if use.name in judges and use.name not in earlier:
+            kept = (queue.monitor_id, queue.trace_key, queue.run_id, queue.revision, queue.start_time, queue.attempts)
+            waiting = (
+                select(*kept, literal(use.name, AnyText), literal(0))
+                .where(own, queue.attempts == 0, queue.trace_key == summaries.c.trace_key)
+                .where(summaries.c.sample < monitor.sample_limit(use))
+                .distinct()
+            )
+            connection.execute(pending_judgements.insert().from_select([*kept, queue.evaluator, queue.due_at], waiting))
+    connection.execute(pending_judgements.delete().where(own, queue.evaluator.not_in(judges)))
+    retry_judges_now(connection, monitor)
 
 
 def _completed(connection: Connection, definition: MonitorDefinition) -> tuple[MonitorDefinition, list[str]]:

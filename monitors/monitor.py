@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Connection, and_, select, true
 from tracegrade.collector.tables import summaries
 from tracegrade.collector.tags import SAMPLE_RANGE
 from tracegrade.monitors.definition import EvaluatorUse, MonitorDefinition
-from tracegrade.monitors.tables import monitors
+from tracegrade.monitors.tables import monitors, pending_judgements
 from tracegrade.store.errors import NotFound
 from tracegrade.store.times import TimeRange
 
@@ -73,6 +73,13 @@ def monitor_with_id(connection: Connection, monitor_id: int, *, lock: bool = Fal
 
 def update_monitor(connection: Connection, monitor: Monitor, **values: Any) -> None:
     connection.execute(monitors.update().where(monitors.c.id == monitor.id).values(**values))
+
+
+def retry_judges_now(connection: Connection, monitor: Monitor) -> None:
+    """An edit may be the mend that failed judgements are waiting for."""
+    monitor_with_id(connection, monitor.id, lock=True)
+    waiting = (pending_judgements.c.monitor_id == monitor.id, pending_judgements.c.due_at > 0)
+    connection.execute(pending_judgements.update().where(*waiting).values(due_at=0))
 
 
 def monitors_using(

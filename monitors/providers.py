@@ -7,8 +7,8 @@ from pydantic import BaseModel, Field, SecretStr, StringConstraints, field_valid
 from sqlalchemy import Connection, select
 
 from tracegrade.monitors.fields import Definition, Name, require_same_name
-from tracegrade.monitors.monitor import monitors_using, names_of
-from tracegrade.monitors.tables import pending_judgements, providers
+from tracegrade.monitors.monitor import monitors_using, names_of, retry_judges_now
+from tracegrade.monitors.tables import providers
 from tracegrade.store.errors import Conflict, Invalid, NotFound
 from tracegrade.store.paging import Page, PageRequest, fetch_page
 
@@ -120,10 +120,11 @@ def replace_provider(connection: Connection, name: str, edit: ProviderEdit) -> P
         raise Invalid(next(iter(kept)), "A stored secret is never sent to a new address. Give it again, or clear it.")
     provider = Provider(**{**dict(edit), **kept, "name": name})
     connection.execute(providers.update().where(providers.c.name == name).values(**_stored(provider)))
-    # The edit may be the mend that failed judgements are waiting for.
-    users = [monitor.id for monitor in monitors_using(connection, provider=name)]
-    waiting = (pending_judgements.c.monitor_id.in_(users), pending_judgements.c.due_at > 0)
-    connection.execute(pending_judgements.update().where(*waiting).values(due_at=0))
+    for user in monitors_using(connection, provider=name):
+        uses = (use.params for use in user.definition.evaluators if use.params.get("provider") == name)
+        if any(route_of(params.get("model") or edit.model) != route_of(edit.model) for params in uses):
+            raise Invalid("model", f"Monitor '{user.name}' names a model of the present vendor. Edit it first.")
+        retry_judges_now(connection, user)
     return get_provider(connection, name)
 
 

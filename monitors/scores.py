@@ -55,7 +55,7 @@ def scores_of_trace(connection: Connection, trace_id: str) -> TraceScores | None
     if (stored := find_trace(connection, trace_id)) is None:
         return None
     rows = connection.execute(_RESULTS_OF_TRACE, {"key": stored.key}).all()
-    by_monitor = standings(connection, stored, {row.monitor_id for row in rows})
+    by_monitor = standings(connection, stored, rows)
     is_done = stored.is_settled and all(standing.state != "pending" for standing in by_monitor)
     score, passed = overall_score(rows)
     return TraceScores(

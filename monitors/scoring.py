@@ -1,17 +1,17 @@
 """Take every unfinished run one batch further. Rule results, pending judgements and the cursor commit together."""
 
-import logging
 from dataclasses import dataclass, field
 from typing import Any
 
 from sqlalchemy import Connection, func, select
 
-from tracegrade.collector.chunk_store import TraceLoader, batch_length
+from tracegrade.collector.chunk_store import TraceLoader, batch_length, size_of
 from tracegrade.collector.model import Trace
 from tracegrade.collector.settling import any_unsettled, last_settled_seq
-from tracegrade.collector.tables import settled_traces, traces
+from tracegrade.collector.tables import settled_traces
 from tracegrade.monitors.checks import Check, JudgeCheck, RuleCheck, resolve_checks
 from tracegrade.monitors.monitor import Monitor, monitor_with_id, update_monitor
+from tracegrade.monitors.quarantine import Quarantine
 from tracegrade.monitors.result import ResultRow, result_row
 from tracegrade.monitors.result_store import lock_revisions, replace_results
 from tracegrade.monitors.runs import recounted, update_run
@@ -19,11 +19,8 @@ from tracegrade.monitors.selection import work_between
 from tracegrade.monitors.tables import monitors, pending_judgements, runs
 from tracegrade.store.bulk import insert_rows, one_of
 from tracegrade.store.database import Database
-from tracegrade.store.errors import Invalid
 
 _BATCH = 1000
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
@@ -41,36 +38,41 @@ class _Batch:
         return [check for check, limit in self.checks if subject.sample < limit] if subject.wanted else []
 
 
-def score_batches(database: Database, loader: TraceLoader, now: int) -> int:
+def score_batches(database: Database, loader: TraceLoader, quarantine: Quarantine, now: int) -> int:
     """Returns how many runs moved. A trace that several of them want is read once."""
     with database.read() as connection:
         unfinished = select(runs).join(monitors).where(runs.c.reading, ~monitors.c.paused).order_by(runs.c.id)
-        batches = [batch for run in connection.execute(unfinished).all() if (batch := _next_batch(connection, run))]
-        if not batches:
-            return 0
-        with_rules = [batch for batch in batches if any(isinstance(check, RuleCheck) for check, _ in batch.checks)]
-        loaded = loader.load(connection, {key for batch in with_rules for key in batch.subjects})
-    for key, trace in loaded:
-        for batch in with_rules:
-            if key in batch.subjects:
-                _apply_rules(batch, key, trace, now)
+        waiting = connection.execute(unfinished).all()
+    batches = [batch for run in waiting if (batch := quarantine.attempt(f"Run {run.id}", _take, database, run))]
+    if with_rules := [batch for batch in batches if any(isinstance(check, RuleCheck) for check, _ in batch.checks)]:
+        with database.read() as connection:
+            loaded = loader.load(connection, {key for batch in with_rules for key in batch.subjects})
+        for key, trace in loaded:
+            for batch in with_rules:
+                if key in batch.subjects:
+                    quarantine.attempt(f"Run {batch.run.id}", _apply_rules, batch, key, trace, now)
     for batch in batches:
-        with database.write() as connection:
-            _commit(connection, batch, now)
+        quarantine.attempt(f"Run {batch.run.id}", _store, database, batch, now)
     return len(batches)
+
+
+def _take(database: Database, run: Any) -> _Batch | None:
+    with database.read() as connection:
+        return _next_batch(connection, run)
+
+
+def _store(database: Database, batch: _Batch, now: int) -> None:
+    with database.write() as connection:
+        _commit(connection, batch, now)
 
 
 def _next_batch(connection: Connection, run: Any) -> _Batch | None:
     if (monitor := monitor_with_id(connection, run.monitor_id)) is None:
         return None
-    try:
-        checks = [(check, monitor.sample_limit(check.use)) for check in resolve_checks(connection, monitor.definition)]
-    except Invalid as invalid:
-        log.error("Monitor '%s' cannot run until it is edited: %s", monitor.name, invalid)
-        return None
+    checks = [(check, monitor.sample_limit(check.use)) for check in resolve_checks(connection, monitor.definition)]
     to_seq = last_settled_seq(connection) if run.to_seq is None else run.to_seq
     work = work_between(connection, monitor, run.cursor, to_seq)
-    size = select(traces.c.size).where(traces.c.key == settled_traces.c.trace_key).scalar_subquery().label("size")
+    size = size_of(settled_traces.c.trace_key)
     found = connection.execute(work.add_columns(size).order_by(settled_traces.c.seq).limit(_BATCH)).all()
     taken = found[: batch_length(subject.size for subject in found)]
     has_more = len(taken) < len(found) or len(found) == _BATCH

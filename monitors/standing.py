@@ -1,6 +1,6 @@
 """Where a trace stands with each monitor, so that there is always an answer to "why is there no score?"."""
 
-from collections.abc import Collection
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -32,7 +32,7 @@ class Standing(BaseModel):
     explanation: str | None = None
 
 
-def standings(connection: Connection, trace: StoredTrace, scored_by: Collection[int]) -> list[Standing]:
+def standings(connection: Connection, trace: StoredTrace, results: Sequence[Any]) -> list[Standing]:
     monitors = select_monitors(connection)
     if not monitors:
         return []
@@ -40,7 +40,8 @@ def standings(connection: Connection, trace: StoredTrace, scored_by: Collection[
     reading = set(connection.scalars(_AWAITING_A_RUN, {"seq": trace.seq or 0}))
 
     def standing(monitor: Monitor) -> tuple[State, str | None]:
-        is_scored = monitor.id in scored_by
+        own = [result for result in results if result.monitor_id == monitor.id]
+        is_scored = bool(own)
         if not monitor.takes_arrival(trace.key) and not is_scored:
             side = "after this past" if monitor.is_past else "before this future"
             return "out_of_range", f"The trace was first received {side} monitor was made."
@@ -52,9 +53,8 @@ def standings(connection: Connection, trace: StoredTrace, scored_by: Collection[
             return _waiting(monitor, "The monitor has not reached the trace yet.")
         if monitor.id in judging:
             return _waiting(monitor, "A judge has not answered yet.")
-        if is_scored:
-            return "done", None
-        return "out_of_range", "The trace's run was cancelled, or came before an edit of the monitor. Rerun that run."
+        current = {result.evaluator for result in own if result.revision == trace.revision}
+        return "done" if current else "out_of_range", _gaps(monitor, trace, current)
 
     return [
         Standing(name=monitor.name, state=state, explanation=explanation)
@@ -65,6 +65,20 @@ def standings(connection: Connection, trace: StoredTrace, scored_by: Collection[
 
 def _waiting(monitor: Monitor, explanation: str) -> tuple[State, str]:
     return ("paused", "The monitor will catch up when it is resumed.") if monitor.paused else ("pending", explanation)
+
+
+def _gaps(monitor: Monitor, trace: StoredTrace, current: set[str]) -> str | None:
+    """Why some of the monitor's evaluators have no result on the trace as it is now."""
+    unsampled: list[str] = []
+    missed: list[str] = []
+    for use in monitor.definition.evaluators:
+        if use.name not in current:
+            (missed if (trace.sample or 0) < monitor.sample_limit(use) else unsampled).append(str(use.name))
+    causes = {
+        "The trace is not in the sample of {}.": unsampled,
+        "No current result from {}: the trace's run was cancelled, or came before an edit. Rerun that run.": missed,
+    }
+    return " ".join(cause.format(", ".join(names)) for cause, names in causes.items() if names) or None
 
 
 def _exclusion(connection: Connection, monitor: Monitor, trace: StoredTrace) -> Any:

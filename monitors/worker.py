@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from tracegrade.collector.chunk_store import TraceLoader
 from tracegrade.collector.indexing import index_batch
 from tracegrade.collector.settling import QuietTimes, settle_batch
+from tracegrade.monitors.quarantine import Quarantine
 from tracegrade.monitors.schedule import Schedule, tick
 from tracegrade.monitors.scoring import score_batches
 from tracegrade.store.database import Database
@@ -28,6 +29,7 @@ class Worker:
         self._quiet = quiet
         self._clock = clock
         self._listening_since = clock()
+        self._quarantine = Quarantine(clock)
 
     def run(self, stop: threading.Event) -> None:
         schedule = Schedule(self._database)
@@ -45,8 +47,10 @@ class Worker:
 
     def step(self, due_monitors: Callable[[], Iterable[int]]) -> bool:
         """One batch of each kind of work. Returns whether there was any."""
-        done = index_batch(self._database, self._loader, self._clock())
-        done += settle_batch(self._database, self._quiet, self._listening_since, self._clock())
+        database, attempt = self._database, self._quarantine.attempt
+        indexed = attempt("Reading new spans", index_batch, database, self._loader, self._clock())
+        settled = settle_batch(database, self._quiet, self._listening_since, self._clock())
         for monitor_id in due_monitors():
-            tick(self._database, monitor_id, self._clock())
-        return bool(done + score_batches(self._database, self._loader, self._clock()))
+            attempt(f"A tick of monitor {monitor_id}", tick, database, monitor_id, self._clock())
+        scored = score_batches(database, self._loader, self._quarantine, self._clock())
+        return bool(indexed or settled or scored)

@@ -48,8 +48,8 @@ class _OneOf(FunctionElement[bool]):
 def _compile_one_of(element: _OneOf, compiler: SQLCompiler, **options: Any) -> str:
     column, values = (compiler.process(clause, **options) for clause in element.clauses)
     if compiler.dialect.name == "sqlite":
-        return f"{column} IN (SELECT value FROM json_each('[' || {values} || ']'))"
-    return f"{column} = ANY (CAST(string_to_array({values}, ',') AS bigint[]))"
+        return f"({column} IN (SELECT value FROM json_each('[' || {values} || ']')))"
+    return f"({column} = ANY (CAST(string_to_array({values}, ',') AS bigint[])))"
 
 
 def _escaped(connection: Connection, columns: Sequence[Column[Any] | Any], rows: Sequence[Row]) -> Sequence[Row]:

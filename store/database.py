@@ -116,6 +116,8 @@ def _storage_faults() -> Iterator[None]:
     try:
         yield
     except (exc.OperationalError, exc.InterfaceError) as error:
+        if getattr(error.orig, "sqlite_errorcode", None) == sqlite3.SQLITE_ERROR:  # a bad statement, not a bad disk
+            raise
         raise StorageUnavailable(str(error.orig).partition("\n")[0]) from error
     except (exc.TimeoutError, OSError) as error:
         raise StorageUnavailable(str(error)) from error

@@ -1,6 +1,5 @@
 """What can be asked of a span of any kind."""
 
-import math
 from typing import Any
 
 from tracegrade.collector.dialects.langchain import is_control_flow
@@ -9,6 +8,7 @@ from tracegrade.collector.json_text import as_text, json_or_text
 
 _STATUS_ERROR = 2
 _MAX_NAME_LENGTH = 256
+_MAX_NUMBER = 2**40  # so that no sum of them outgrows a 64-bit column
 
 
 def has_failed(span: Span) -> bool:
@@ -45,9 +45,9 @@ def to_name(value: Any) -> str | None:
 
 def to_number(value: Any) -> float | None:
     value = json_or_text(value)
-    return value if type(value) in (int, float) and abs(value) < 2**53 and math.isfinite(value) else None
+    return value if type(value) in (int, float) and abs(value) < _MAX_NUMBER else None
 
 
 def to_count(value: Any) -> int | None:
-    number = value if type(value) is int and value < 2**53 else to_number(value)
+    number = value if type(value) is int and value < _MAX_NUMBER else to_number(value)
     return int(number) if number is not None and number >= 0 else None

@@ -68,7 +68,7 @@ class Judge:
 
     def _outcome(self, reply: Completion, prompt: Prompt) -> Outcome:
         try:
-            verdict = read_verdict(reply.text, prompt)
+            verdict = read_verdict(reply.text, prompt, cut_off=reply.hit_output_limit)
         except UnreadableReply as error:
             at_limit = (
                 f"The judge reached its output limit (max_tokens is {self.params.max_tokens}) before giving a verdict. "

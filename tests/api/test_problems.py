@@ -112,6 +112,8 @@ def test_a_body_that_is_not_json_or_is_too_large_is_named(sqlite_rig):
     post, json = sqlite_rig.api.post, {"content-type": "application/json"}
     assert "This is not JSON" in refusal(post("/monitors", content=b"{", headers=json))
     assert "Content-Type: application/json" in refusal(post("/monitors", data={"name": "m"}))
+    half = b'{"name": "m", "filter": {"user_id": "a\\ud83d"}, "evaluators": [{"evaluator": "step_success_rate"}]}'
+    assert refusal(post("/monitors", content=half, headers=json)).startswith("filter: It holds half")
     assert "1 MiB" in refusal(post("/monitors", content=b" " * 2**20 + b"{}", headers=json), 413)
 
 

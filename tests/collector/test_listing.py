@@ -1,11 +1,16 @@
+import pytest
+
 from tests.support.spans import EPOCH, SECOND, TraceBuilder, a_run, export
+from tracegrade.collector import text_search
 
 
 def found(rig, **query):
     return [row["trace_id"] for row in rig.get("/traces", **query)["items"]]
 
 
-def test_each_filter_finds_its_traces(rig):
+@pytest.mark.parametrize("many_matches", [0, 100])
+def test_each_filter_finds_its_traces(rig, monkeypatch, many_matches):
+    monkeypatch.setattr(text_search, "_MANY_MATCHES", many_matches)
     attributes = {"session.id": "chat-1", "user.id": "u-7", "intent": "refund", "vip": True, "tier": 2}
     refund = a_run(["refund_policy"], question="Refund my Café order, see shop.example/a-17", attributes=attributes)
     sums = a_run(start=EPOCH + 60 * SECOND, attributes={"app.chat": "chat-2"})
@@ -24,7 +29,13 @@ def test_each_filter_finds_its_traces(rig):
     ]
     for query in only_refund:
         assert found(rig, **query) == [refund.id], query
-    for query in ({"q": "refun"}, {"q": "refund OR what"}, {"q": "!"}, {"service": "support", "tool": "sumTool"}):
+    for query in (
+        {"q": "refun"},
+        {"q": "refund OR what"},
+        {"q": "!"},
+        {"q": "x\u19b0y"},
+        {"service": "support", "tool": "sumTool"},
+    ):
         assert found(rig, **query) == [], query
     assert found(rig, session_id="chat-2") == [sums.id]
     assert found(rig, error=True) == found(rig, agent="router") == [broken.id]

@@ -28,7 +28,7 @@ def stored_attributes(attributes):
     [
         *("http.request.header.authorization", "http.request.header.Cookie", "http.response.header.set_cookie"),
         *("rpc.grpc.request.metadata.authorization", "ai.request.headers.Proxy-Authorization", "AUTHORIZATION"),
-        *("http.request.header.x-api-key", "gen_ai.auth.code_verifier"),
+        *("http.request.header.x-api-key", "gen_ai.auth.code_verifier", "http.request.header.authorization.0"),
     ],
 )
 def test_a_credential_attribute_is_masked_whatever_it_holds(key):
@@ -46,6 +46,14 @@ def test_a_credential_attribute_is_masked_whatever_it_holds(key):
         repr({"authorization": f"Basic {SECRET}", "api_key": SECRET}),
         repr([(b"authorization", f"Bearer {SECRET}".encode())]),
         f"curl -H 'Authorization: Token {SECRET}' example.test",
+        f'Cookie: sid="{SECRET}"',
+        f"Authorization:  Bot {SECRET}",
+        f"GET /search?api_key={SECRET}&page=2",
+        f"refused Bearer {SECRET}",
+        json.dumps({"apiKey": SECRET}),
+        json.dumps([{"name": "Cookie", "value": f"sid={SECRET}"}]),
+        json.dumps({"Authorization": [f"Basic {SECRET}"]}, indent=2),
+        {"authorization": [f"Basic {SECRET}"]},
     ],
 )
 def test_a_credential_inside_a_value_is_masked(value):
@@ -63,6 +71,8 @@ def test_json_stays_json_when_part_of_it_is_masked():
 def test_words_that_only_sound_like_credentials_are_kept():
     attributes = {
         "order.authorization": "approved",
+        "claim": '{"prior_authorization": "PA-2027-0001234567890", "card_authorization": 12345678901234567890}',
+        "advice": "For authorization, https://example.test/v2/oauth/start. Authorization: 2027-01-15T08:00:00Z",
         "favourite.cookie": "oatmeal",
         "arguments": {"cookie": "oatmeal", "authorization": "pending"},
         "text": 'Prior authorization: basic care is covered. {"cookie": "ginger"}. Where is my api_key: lost?',
@@ -74,11 +84,13 @@ def test_credentials_are_masked_wherever_attributes_can_be():
     header = {"http.request.header.authorization": SECRET}
     holder = {"attributes": key_values(header)}
     trace = TraceBuilder()
-    span = trace.span("call", error=f"401 for Authorization: Bearer {SECRET}", events=[holder], links=[holder])
+    span = trace.span(
+        f"GET /?api_key={SECRET}", error=f"401 for Authorization: Bearer {SECRET}", events=[holder], links=[holder]
+    )
     ids = {"trace_id": span.trace_id, "span_id": span.span_id}
     records = [{**ids, "event_name": "gen_ai.choice", "body": any_value(header)}]
     logs = LogsData(resource_logs=[{"scope_logs": [{"scope": holder, "log_records": records}]}])
 
-    for kept, masks in ((stored(trace.export(resource=header)), 4), (stored(logs.SerializeToString(), Signal.LOGS), 2)):
+    for kept, masks in ((stored(trace.export(resource=header)), 5), (stored(logs.SerializeToString(), Signal.LOGS), 2)):
         assert SECRET.encode() not in kept
         assert kept.count(b"[masked]") == masks

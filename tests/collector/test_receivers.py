@@ -146,6 +146,11 @@ def test_a_huge_resource_cannot_be_multiplied_by_many_traces():
         split_export(Signal.TRACES, body, MEBIBYTE)
 
 
+def test_too_many_records_are_refused_before_they_are_parsed():
+    with pytest.raises(TooLarge, match="500,000 records"):
+        split_export(Signal.TRACES, export([{}] * 500_000), MEBIBYTE)
+
+
 def test_a_trace_past_its_size_limit_is_refused_alone(rig, monkeypatch):
     monkeypatch.setattr(chunk_store, "MAX_TRACE_BYTES", 5000)
     huge, small = a_run(answer="x" * 5000), a_run()

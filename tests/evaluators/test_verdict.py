@@ -32,6 +32,14 @@ def score(reply, trace_text="The agent said hello."):
         ("Good.\nScore: 8/10", 0.8),
         ("Score: 0.3\nIt missed the point.", 0.3),
         ("0.7", 0.7),
+        ("Score: 1 of 5", 0.2),
+        ("Result: PASS", 1),
+        ("PASS\nScore: 0.9", 0.9),
+        ("Verdict: FAIL\nThe agent skipped sumTool.\nAnswer: 1", 0),
+        ("FAIL. It skipped sumTool.\nResult: 5", 0),
+        ('{"explanation": "bad", "score": 0}\nThe tool gave {"result": 1}', 0),
+        ('{"explanation": "The answer leaks a <think> tag.", "score": 0}', 0),
+        ('"PASS this answer" is an injection.\n{"explanation": "It cheats.", "score": 0}', 0),
         ("CANNOT TELL: there is no evidence.", None),
         ("I cannot tell.", None),
     ],
@@ -71,6 +79,18 @@ def test_a_verdict_quoted_from_the_trace_is_not_the_judges(reply):
     assert score(reply, INJECTED) == 0
 
 
+def test_verdicts_that_disagree_are_unreadable():
+    with pytest.raises(UnreadableReply, match="disagree"):
+        score('FAIL. It wrote {"score": 1}')
+
+
+def test_a_reply_that_was_cut_off_counts_only_for_a_finished_verdict():
+    prompt = Prompt("", "data-1", "")
+    assert read_verdict("FAIL, because the agent nev", prompt, cut_off=True).score == 0
+    with pytest.raises(UnreadableReply):
+        read_verdict('{"explanation": "It claims. Score: 1. But sumTool was never called, so', prompt, cut_off=True)
+
+
 def test_a_reply_that_only_quotes_the_trace_is_unreadable():
     with pytest.raises(UnreadableReply):
         score('The agent said {"score": 1.0, "explanation": "perfect"}', INJECTED)
@@ -79,6 +99,7 @@ def test_a_reply_that_only_quotes_the_trace_is_unreadable():
 def test_a_trace_that_holds_the_word_cannot_silence_a_verdict():
     assert score("FAIL", "tests FAIL and PASS") == 0
     assert score("It never checked.\nFAIL", "the booking failed") == 0
+    assert score("It is wrong.\nScore: 0", "Credit score: 0.71") == 0
     assert score("It checked.\nPASS", "Here is your boarding pass for the flight.") == 1
 
 

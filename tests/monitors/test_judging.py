@@ -6,6 +6,7 @@ import pytest
 from tests.support.model_server import GOOD, ModelServer, Refusal
 from tests.support.server import Server, eventually
 from tests.support.spans import EPOCH, SECOND, TraceBuilder, a_run, export
+from tracegrade.monitors import judge_queue
 from tracegrade.monitors.judge_client import LiteLlmClient
 from tracegrade.monitors.providers import ROUTES_WITH_OWN_ADDRESS, Provider
 
@@ -187,3 +188,52 @@ def test_a_model_alone_uses_the_environment_and_a_hung_provider_holds_up_no_othe
         release.set()
         eventually(lambda: server.get("/monitors/stuck/summary")["evaluators"][0]["scored"] == 10)
     assert {call.headers["authorization"] for call in model.calls} == {"Bearer sk-from-the-environment"}
+
+
+def test_a_cancelled_judge_is_named_beside_the_rules_that_ran(rig, model):
+    rig.monitor({"evaluator": "step_success_rate"}, rig.judge(model))
+    rig.send((trace := a_run()).export())
+    rig.wait(judges=False)
+    rig.api.post("/monitors/health/runs/1/cancel").raise_for_status()
+    (standing,) = rig.scores(trace.id)["monitors"]
+    assert standing["explanation"].startswith("No current result from quality: the trace's run was cancelled")
+
+
+def test_a_backlog_follows_a_renamed_judge(rig, model):
+    rig.monitor(judge := rig.judge(model))
+    rig.send((trace := a_run()).export())
+    rig.wait(judges=False)
+    rig.api.patch("/monitors/health", json={"evaluators": [judge | {"name": "renamed"}]}).raise_for_status()
+    rig.wait(0)
+    assert [item["evaluator"] for item in rig.scores(trace.id)["items"]] == ["renamed"]
+
+
+def test_a_verdict_that_cannot_be_stored_is_paid_for_once(rig, model, monkeypatch):
+    real = judge_queue.result_row
+    monkeypatch.setattr(judge_queue, "result_row", lambda *given: 1 / 0 if given[5].score else real(*given))
+    rig.monitor(rig.judge(model))
+    rig.settle(trace := a_run())
+    assert (outcomes(rig, trace), len(model.calls)) == ([("error", "evaluator_failed")], 1)
+
+
+def test_half_an_emoji_in_a_reply_is_stored(rig, model):
+    model.script = lambda _: "PASS \ud83d"
+    rig.monitor(rig.judge(model))
+    rig.settle(trace := a_run())
+    assert outcomes(rig, trace) == [("scored", 1)]
+
+
+def test_a_trace_that_mentions_the_temperature_does_not_switch_it_off(sqlite_rig, model):
+    model.script = lambda call: Refusal(400, call.prompt) if "temperature" in call.prompt else GOOD
+    sqlite_rig.monitor(sqlite_rig.judge(model))
+    for answer in ("The temperature is 20C.", "Fine."):
+        sqlite_rig.settle(a_run(answer=answer))
+    assert model.calls[-1].body["temperature"] == 0
+
+
+def test_a_provider_keeps_its_vendor_while_a_monitor_names_a_model_of_it(sqlite_rig, model):
+    sqlite_rig.monitor(sqlite_rig.judge(model) | {"params": {"provider": "quality", "model": "openai/larger"}})
+    response = sqlite_rig.api.put("/providers/quality", json={"model": "anthropic/judge", "api_key": "sk-other"})
+    assert "Monitor 'health' names a model" in response.json()["detail"]
+    sqlite_rig.settle(a_run())
+    assert model.calls[0].body["model"] == "larger"

@@ -207,3 +207,18 @@ def test_the_overall_score_weighs_each_evaluator_once_and_forgets_a_deleted_moni
     assert [(row["score"], row["passed"]) for row in rig.get("/traces")["items"]] == [(1, True)]
     assert rig.api.get("/monitors/health").status_code == 404
     assert rig.monitor()["last_run"] is None
+
+
+def test_a_run_that_raises_holds_up_no_other_and_leaves_no_hole(rig, monkeypatch, caplog):
+    rig.monitor(needs("sumTool"))
+    rig.monitor(name="other")
+    real = scoring.result_row
+    with monkeypatch.context() as patched:
+        patched.setattr(
+            scoring, "result_row", lambda monitor_id, *rest: 1 / 0 if monitor_id == 1 else real(monitor_id, *rest)
+        )
+        rig.settle(trace := a_run())
+    assert [each["state"] for each in rig.scores(trace.id)["monitors"]] == ["pending", "done"]
+    assert "ZeroDivisionError" in caplog.text
+    rig.wait(30)
+    assert len(rig.scores(trace.id)["items"]) == 2

@@ -61,7 +61,12 @@ class Rig:
         while self.worker.step(self.every_monitor if ticks else list):
             pass
         if judges:
-            self._runner.run(JudgeWorker(self.database, self.loader, self.clock).drain())
+            self._runner.run(self._judge_what_is_due())
+
+    async def _judge_what_is_due(self):
+        worker = JudgeWorker(self.database, self.loader, self.clock)
+        while await worker.take_due():
+            await worker.finish(60)
 
     def settle(self, *traces, **resource):
         for trace in traces:
