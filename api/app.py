@@ -7,7 +7,7 @@ from starlette.types import ASGIApp
 
 from tracegrade import __version__
 from tracegrade.api.context import Context
-from tracegrade.api.guards import BodyLimit, LocalCallersOnly
+from tracegrade.api.guards import RestGuard, anyone, foreign_caller
 from tracegrade.api.problems import MEDIA_TYPE, Problem, answer_errors_as_problems
 from tracegrade.api.routes import evaluators, health, monitors, providers, traces
 from tracegrade.collector.ingest import Ingest
@@ -28,5 +28,5 @@ def build_app(context: Context, ingest: Ingest, listening_on: str) -> ASGIApp:
     rest.include_router(health.router)
     for module in (traces, monitors, evaluators, providers):
         rest.include_router(module.router, prefix="/api/v1")
-    app = OtlpReceiver(BodyLimit(rest), ingest, context.refusals)
-    return LocalCallersOnly(app) if ip_address(listening_on).is_loopback else app
+    objection = foreign_caller if ip_address(listening_on).is_loopback else anyone
+    return OtlpReceiver(RestGuard(rest, objection), ingest, context.refusals, objection)

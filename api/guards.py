@@ -8,28 +8,24 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tracegrade.api.problems import problem
+from tracegrade.collector.otlp.http import Objection
 
 MAX_BODY_BYTES = 1024 * 1024
 _LOCAL_NAMES = ("localhost", "host.docker.internal", "host.containers.internal")
 
 
-class LocalCallersOnly:
-    """A web page can reach a loopback port, by a form or through a name of its own that resolves there."""
+def foreign_caller(headers: Headers) -> str | None:
+    """Why a loopback server refuses this request. A web page can reach one by a form, or through a name of its own."""
+    host, origin = headers.get("host", "localhost"), headers.get("origin")
+    if not _is_local(host):
+        return f"This server listens on loopback, so call it localhost or by its IP address, not {host[:100]!r}."
+    if origin is not None and origin.partition("://")[2] != host:
+        return "Pages of other sites may not call this server."
+    return None
 
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers = Headers(scope=scope)
-        host, origin = headers.get("host", "localhost"), headers.get("origin")
-        if not _is_local(host):
-            refusal = "This server listens on loopback, so it answers only to localhost or an IP address."
-        elif origin is not None and origin.partition("://")[2] != host:
-            refusal = "Pages of other sites may not call this server."
-        else:
-            await self._app(scope, receive, send)
-            return
-        await problem(403, refusal)(scope, receive, send)
+def anyone(_headers: Headers) -> None:
+    """On any other address, the server may go by any name."""
 
 
 def _is_local(host: str) -> bool:
@@ -40,11 +36,15 @@ def _is_local(host: str) -> bool:
         return False
 
 
-class BodyLimit:
-    def __init__(self, app: ASGIApp) -> None:
+class RestGuard:
+    def __init__(self, app: ASGIApp, objection: Objection) -> None:
         self._app = app
+        self._objection = objection
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if reason := self._objection(Headers(scope=scope)):
+            await problem(403, reason)(scope, receive, send)
+            return
         size = 0
 
         async def counted() -> Message:

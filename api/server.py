@@ -39,6 +39,7 @@ async def _serve(settings: Settings) -> None:
             grpc_address = _address(probe)
         database = settings.database()
         started.callback(database.close)
+        started.enter_context(database.sole_server())
         migrate(database, metadata)
         supervisor = Supervisor(settings, database)
         started.callback(supervisor.close)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
 from sqlalchemy import ColumnElement, Connection, FromClause, exists
 
 from tracegrade.collector.model import application_name
@@ -25,7 +25,7 @@ class TraceFilter(BaseModel):
     tool: str | None = None
     error: bool | None = Field(None, description="Whether the run failed.")
     q: str | None = Field(None, max_length=1000, description="Whole words, all of which are in the input or output.")
-    attributes: dict[str, str | bool | int | float] = Field(
+    attributes: dict[str, str | bool | int | FiniteFloat] = Field(
         default_factory=dict,
         max_length=16,
         description="The application's own attributes. In a URL, write each as `attr.NAME=VALUE`.",

@@ -88,7 +88,7 @@ def _provider(connection: Connection, params: JudgeParams) -> Provider:
             raise Invalid(
                 "params.provider", "A judge needs a provider, or a model whose key is in the server's environment."
             )
-        return Provider(name="environment", model=params.model)
+        return validated(Provider, {"name": "environment", "model": params.model}, "params")
     if (provider := find_provider(connection, params.provider)) is None:
         mend = choices(params.provider, provider_names(connection)) or "Create it first, with POST /api/v1/providers."
         raise Invalid("params.provider", f"There is no provider named '{params.provider}'. {mend}")

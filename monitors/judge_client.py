@@ -105,6 +105,11 @@ class LiteLlmClient:
     def _failure(self, error: Exception) -> Failure:
         status = getattr(error, "status_code", None) or 500
         said = self._scrubbed(str(error)).partition("\nTraceback")[0][:600]
+        if isinstance(error, IndexError | TypeError) or "Invalid response object" in said:
+            return Failure("judge_unreachable", "The judge's server did not answer with a chat reply.", can_pass=True)
+        if "LLM Provider NOT provided" in said:
+            unknown = f"litellm knows no vendor for the model '{self.provider.model}'. Write it as VENDOR/MODEL."
+            return Failure("judge_rejected", unknown, can_pass=True)
         if status >= 500 or status in _OUTAGES:
             return Failure("judge_unreachable", f"The judge could not be reached: {said}", can_pass=True)
         return Failure("judge_rejected", f"The judge refused the call ({status}): {said}", can_pass=status in _MENDABLE)

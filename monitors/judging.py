@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
 
 from tenacity import before_sleep_log, retry, retry_if_exception_type, wait_fixed
 
@@ -87,11 +86,12 @@ class JudgeWorker:
                 return await check.judge.run(target, client)
 
         outcomes = await asyncio.gather(*map(judge, judgement.targets))
-        store = partial(asyncio.get_running_loop().run_in_executor, self._writer, self._store, judgement)
+        in_writer = asyncio.get_running_loop().run_in_executor
         try:
-            await store(outcomes)
+            await in_writer(self._writer, self._store, judgement, outcomes)
         except Exception as error:  # left pending, it would be asked and paid for again without end
-            await store([crashed(error, target) for target in judgement.targets])
+            failures = [crashed(error, target) for target in judgement.targets]
+            await in_writer(self._writer, self._store, judgement, failures)
 
     # These verdicts are paid for, so they wait for the database however long it takes.
     @retry(

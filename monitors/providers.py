@@ -36,6 +36,13 @@ class ProviderEdit(Definition, ProviderSettings):
         default_factory=dict, max_length=32, description="Write-only, likewise."
     )
 
+    @field_validator("model")
+    @classmethod
+    def _names_a_model(cls, model: str) -> str:
+        if not all(model.split("/")) or model != model.strip():
+            raise ValueError("Give VENDOR/MODEL, such as openai/gpt-4o-mini")
+        return model
+
     @field_validator("api_base")
     @classmethod
     def _plain_url(cls, api_base: str | None) -> str | None:

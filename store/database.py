@@ -4,12 +4,12 @@ import fcntl
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
 
-from tracegrade.store.errors import Invalid, StorageUnavailable
+from tracegrade.store.errors import Conflict, Invalid, StorageUnavailable
 
 _WAIT_SECONDS = 5
 _SQLITE_PRAGMAS = (
@@ -44,7 +44,8 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """A transaction that is durable once the block ends."""
-        with _storage_faults(), self._writers_turn(), self._engine.begin() as connection:
+        # SQLite's own writers poll for its lock with growing sleeps. A file lock wakes the next one at once.
+        with _storage_faults(), self._file_lock("turn"), self._engine.begin() as connection:
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
@@ -53,14 +54,23 @@ class Database:
         self._engine.dispose()
 
     @contextmanager
-    def _writers_turn(self) -> Iterator[None]:
-        """SQLite's own writers poll for the lock with growing sleeps. A file lock wakes the next one at once."""
+    def sole_server(self) -> Iterator[None]:
+        """Two servers on one file would each call the judges."""
+        with ExitStack() as held:
+            try:
+                held.enter_context(self._file_lock("server", fcntl.LOCK_NB))
+            except BlockingIOError:
+                raise Conflict(f"Another Tracegrade is serving {self.location}. Give another --data-dir.") from None
+            yield
+
+    @contextmanager
+    def _file_lock(self, name: str, flags: int = 0) -> Iterator[None]:
         if not self.is_sqlite:
             yield
             return
-        lock = os.open(f"{self.url.database}-turn", os.O_CREAT | os.O_RDWR, 0o600)
+        lock = os.open(f"{self.url.database}-{name}", os.O_CREAT | os.O_RDWR, 0o600)
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+            fcntl.flock(lock, fcntl.LOCK_EX | flags)
             yield
         finally:
             os.close(lock)

@@ -15,6 +15,7 @@ class Facts:
 
     agent_name: Sources = ()
     agent_version: Sources = ()
+    max_iterations: Sources = ()
     owner_name: Sources = ()  # on a call, the agent that made it
     workflow_name: Sources = ()
     # What an agent, workflow or step was given and gave back: messages, text, or the application's own structure.

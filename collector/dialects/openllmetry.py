@@ -64,6 +64,7 @@ OPENLLMETRY = Convention(
     kind=_kind,
     facts=Facts(
         agent_name=("gen_ai.agent.name", "crewai.agent.role", _agent_name),
+        max_iterations=("crewai.agent.max_iter",),
         workflow_name=("traceloop.workflow.name",),
         input=(_entity(_INPUT),),
         output=(_entity(_OUTPUT), "crewai.crew.result"),

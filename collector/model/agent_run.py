@@ -2,7 +2,7 @@
 
 from tracegrade.collector.dialects.span import Span, attribute
 from tracegrade.collector.model.llm_call import LlmCall
-from tracegrade.collector.model.span_facts import to_name
+from tracegrade.collector.model.span_facts import to_count, to_name
 from tracegrade.collector.model.tool_call import ToolCall
 from tracegrade.collector.model.turn import Turn
 
@@ -29,6 +29,10 @@ class AgentRun(Turn):
     @property
     def framework(self) -> str | None:
         return to_name(self.span.scope.name)
+
+    @property
+    def max_iterations(self) -> int | None:
+        return to_count(self.span.first(self.span.sources.max_iterations))
 
     def _innermost(self) -> tuple[Span, Span]:
         return self.inner_span, self.inner_span

@@ -69,20 +69,30 @@ def _exports(file: io.BufferedReader) -> Iterator[tuple[Signal, bytes]]:
 
 
 def _json_exports(lines: IO[str]) -> Iterator[tuple[Signal, bytes]]:
+    """A bad line is reported once the others have been given."""
+    bad_lines: list[tuple[int, str]] = []
+    is_first = True
     for number, line in enumerate(lines, 1):
-        if not (line := line.strip()):
+        if not (text := line.strip()):
             continue
-        # A line that is no whole object opens a document that takes the rest of the file.
-        text = line if line.startswith("{") and line.endswith("}") else line + lines.read()
+        if is_first and (text.startswith("[") or text.endswith(("{", "[", ","))):  # one document, over many lines
+            text += lines.read()
+        is_first = False
         try:
-            documents = map(json.dumps, json.loads(text)) if text.startswith("[") else [text]
-            for document in documents:
-                if (key := _SIGNAL_KEY.search(document)) is None:
-                    raise Malformed("This JSON has no 'resourceSpans' or 'resourceLogs', so it is not OTLP.")
-                if (signal := _SIGNALS[key[1].lower()]) is not Signal.METRICS:
-                    yield signal, json_to_protobuf(signal, document.encode())
+            yield from _documents(text)
         except (Malformed, ValueError, RecursionError) as error:
-            raise Malformed(f"Line {number}: {error}") from None
+            bad_lines.append((number, str(error).rstrip(".") + "."))
+    if bad_lines:
+        others = f" {len(bad_lines) - 1} more bad lines were skipped too." if len(bad_lines) > 1 else ""
+        raise Malformed(f"Line {bad_lines[0][0]} was skipped. {bad_lines[0][1]}{others}")
+
+
+def _documents(text: str) -> Iterator[tuple[Signal, bytes]]:
+    for document in map(json.dumps, json.loads(text)) if text.startswith("[") else [text]:
+        if (key := _SIGNAL_KEY.search(document)) is None:
+            raise Malformed("This JSON has no 'resourceSpans' or 'resourceLogs', so it is not OTLP.")
+        if (signal := _SIGNALS[key[1].lower()]) is not Signal.METRICS:
+            yield signal, json_to_protobuf(signal, document.encode())
 
 
 def _protobuf_export(data: bytes) -> tuple[Signal, bytes]:

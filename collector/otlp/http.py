@@ -6,9 +6,17 @@ from collections.abc import Callable
 
 from google.protobuf import json_format
 from google.protobuf.message import Message
-from google.rpc.code_pb2 import INVALID_ARGUMENT, NOT_FOUND, RESOURCE_EXHAUSTED, UNAVAILABLE, UNIMPLEMENTED
+from google.rpc.code_pb2 import (
+    INVALID_ARGUMENT,
+    NOT_FOUND,
+    PERMISSION_DENIED,
+    RESOURCE_EXHAUSTED,
+    UNAVAILABLE,
+    UNIMPLEMENTED,
+)
 from google.rpc.error_details_pb2 import BadRequest
 from google.rpc.status_pb2 import Status
+from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -27,12 +35,18 @@ from tracegrade.collector.otlp.signals import (
 )
 from tracegrade.collector.refusals import RefusalLog
 
+Objection = Callable[[Headers], str | None]  # the reason, if any, to turn a caller away
+
 _JSON = "application/json"
 _PROTOBUF = "application/x-protobuf"
 _SIGNAL_PATH = re.compile(r"(.*)/v1/(traces|logs|metrics)/?")
 # Where the Langfuse SDK and WSO2's exporters post, given only a host.
 _PREFIXES = ("", "/api/public/otel", "/otel")
 _STALL_SECONDS = 30
+
+
+class _Forbidden(Refused):
+    pass
 
 
 class _WrongPath(Refused):
@@ -45,6 +59,7 @@ class _WrongMethod(Refused):
 
 _STATUSES = {
     Malformed: (400, INVALID_ARGUMENT),
+    _Forbidden: (403, PERMISSION_DENIED),
     _WrongPath: (404, NOT_FOUND),
     _WrongMethod: (405, UNIMPLEMENTED),
     TooLarge: (413, RESOURCE_EXHAUSTED),
@@ -57,7 +72,8 @@ _HEADERS = {503: {"Retry-After": str(RETRY_AFTER_SECONDS)}, 405: {"Allow": "POST
 class OtlpReceiver:
     """ASGI middleware that answers exports itself, ahead of the REST framework, and passes the rest on."""
 
-    def __init__(self, app: ASGIApp, ingest: Ingest, refusals: RefusalLog) -> None:
+    def __init__(self, app: ASGIApp, ingest: Ingest, refusals: RefusalLog, objection: Objection) -> None:
+        self._objection = objection
         self._app = app
         self._ingest = ingest
         self._refusals = refusals
@@ -78,6 +94,8 @@ class OtlpReceiver:
         await response(scope, receive, send)
 
     async def _export(self, request: Request, content_type: str) -> Message:
+        if reason := self._objection(request.headers):
+            raise _Forbidden(reason)
         signal = _signal(request.scope["path"])
         if request.method != "POST":
             raise _WrongMethod("OTLP exports are sent with POST. Stored traces are at /api/v1/traces.")

@@ -24,13 +24,13 @@ class TemplateError(ValueError):
 
 class _Member(NamedTuple):
     type: Any
-    flags: tuple[str, ...] | None  # a method's parameters, all of them booleans; None for an attribute
+    parameters: dict[str, Any] | None  # a method's, with their types; None for an attribute
 
 
 class _Step(NamedTuple):
     key: str | int
     is_index: bool = False
-    arguments: dict[str, bool] | None = None
+    arguments: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -74,7 +74,7 @@ def members(view: Any) -> dict[str, _Member]:
             found[name] = _Member(get_type_hints(member.fget)["return"], None)
         elif inspect.isfunction(member) and not name.startswith("_"):
             hints = get_type_hints(member)
-            found[name] = _Member(hints.pop("return"), tuple(hints))
+            found[name] = _Member(hints.pop("return"), hints)
     return {name: member for name, member in found.items() if not name.startswith("_")}
 
 
@@ -105,19 +105,19 @@ def _follow(node: ast.expr, roots: Mapping[str, type], steps: list[_Step]) -> tu
     raise TemplateError(_ALLOWED)
 
 
-def _arguments(node: ast.expr, name: str, member: _Member) -> dict[str, bool] | None:
+def _arguments(node: ast.expr, name: str, member: _Member) -> dict[str, Any] | None:
     if not isinstance(node, ast.Call):
-        if member.flags is not None:
+        if member.parameters is not None:
             raise TemplateError(f"'{name}' is a method: write {name}().")
         return None
-    if member.flags is None:
+    if member.parameters is None:
         raise TemplateError(f"'{name}' is not a method: write it without ().")
-    given = dict(zip(member.flags, node.args, strict=False)) | {str(word.arg): word.value for word in node.keywords}
-    arguments = {flag: _literal(value) for flag, value in given.items()}
-    fits = len(node.args) <= len(member.flags) and arguments.keys() <= set(member.flags)
-    if not fits or not all(isinstance(value, bool) for value in arguments.values()):
-        takes = " and ".join(f"{flag}=True or False" for flag in member.flags) or "no arguments"
-        raise TemplateError(f"{name}() takes {takes}.")
+    takes = member.parameters
+    given = dict(zip(takes, node.args, strict=False)) | {str(word.arg): word.value for word in node.keywords}
+    arguments = {parameter: _literal(value) for parameter, value in given.items()}
+    if len(node.args) > len(takes) or not all(isinstance(v, takes.get(k, ())) for k, v in arguments.items()):
+        listed = ", ".join(f"{key} ({getattr(hint, '__name__', hint)})" for key, hint in takes.items())
+        raise TemplateError(f"{name}() takes {listed or 'no arguments'}.")
     return arguments
 
 
@@ -139,7 +139,7 @@ def _alternatives(name: str, owner_type: Any) -> str:
         return "It is a list: take one item first, as in [0] or [-1]."
     if owner_type is Any:
         return f'It is the application\'s own data: write ["{name}"].'
-    known = {key + ("" if member.flags is None else "()"): None for key, member in members(owner_type).items()}
+    known = {key + ("" if member.parameters is None else "()"): None for key, member in members(owner_type).items()}
     return _choices(name, known) if known else "It is a plain value."
 
 

@@ -1,5 +1,6 @@
 """The objects that a placeholder can reach for single spans. Their public members are the whole of what it may name."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -136,15 +137,17 @@ class RetrievalView(SpanView):
 
 
 class LlmView(SpanView):
-    def __init__(self, call: model.LlmCall) -> None:
+    def __init__(self, call: model.LlmCall, left_out: Collection[str] = ()) -> None:
         super().__init__(call.span)
+        self._left_out = left_out
         self._call = call
 
     @property
     def input(self) -> list[Message]:
         if not any(message.content for message in self._call.input_messages or ()):
             raise not_captured("the model's input")
-        return self._call.input_messages or []
+        messages = self._call.input_messages or []
+        return [each for each in messages if readable(each) not in self._left_out] if self._left_out else messages
 
     @property
     def output(self) -> str:

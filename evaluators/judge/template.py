@@ -13,6 +13,7 @@ from tracegrade.evaluators.judge.turn_views import AgentView, TraceView
 from tracegrade.evaluators.targets import Level, Target
 
 _OPENING = re.compile(r"\{(?=[^\W\d])")
+_SPACED = re.compile(r"\{ {1,4}((?:trace|agent_trace|llm_span)\.[\w.()]+)")
 _MAX_PLACEHOLDER_LENGTH = 200
 _MAX_PLACEHOLDERS = 50
 ROOTS: dict[Level, dict[str, type]] = {
@@ -78,4 +79,6 @@ def parse_template(prompt: str, level: Level) -> Template:
         if len(parts) > 2 * _MAX_PLACEHOLDERS:
             raise TemplateError(f"A prompt may hold at most {_MAX_PLACEHOLDERS} placeholders.")
         position = end + 1
+    if not parts and (spaced := _SPACED.search(prompt)):
+        raise TemplateError(f"The judge would see no trace. Write the placeholder with no space, as {{{spaced[1]}}}.")
     return Template((*parts, prompt[position:]))

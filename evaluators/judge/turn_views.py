@@ -107,6 +107,18 @@ class AgentView(_TurnView):
     span_id = agent_id
 
     @property
+    def parent_span_id(self) -> str | None:
+        return SpanView(self._run.span).parent_span_id
+
+    @property
+    def start_time(self) -> str:
+        return SpanView(self._run.span).start_time
+
+    @property
+    def max_iterations(self) -> int | None:
+        return self._run.max_iterations
+
+    @property
     def framework(self) -> str | None:
         return self._run.framework
 
@@ -193,14 +205,28 @@ class TraceView(_TurnView):
     def spans(self) -> list[SpanView]:
         return [SpanView(span) for span in self._trace.spans]
 
-    def get_llm_calls(self, include_nested: bool = True) -> list[LlmView]:
-        return [LlmView(call) for call in self._trace.llm_calls if include_nested or not call.depth]
+    def get_llm_calls(
+        self, include_nested: bool = True, agent_span_id: str | None = None, deduplicate_messages: bool = False
+    ) -> list[LlmView]:
+        calls = [call for call in self._trace.llm_calls if include_nested or not call.depth]
+        seen: set[str] = set()
+        views = []
+        for call in self._of_agent(calls, agent_span_id, "llm_calls"):
+            shown = {readable(message) for message in call.input_messages or ()} if deduplicate_messages else set()
+            views.append(LlmView(call, left_out=shown & seen))
+            seen |= shown
+        return views
 
-    def get_tool_calls(self, include_nested: bool = True) -> list[ToolView]:
-        return [ToolView(call) for call in self._own_tools() if include_nested or not call.depth]
+    def get_tool_calls(self, include_nested: bool = True, agent_span_id: str | None = None) -> list[ToolView]:
+        calls = [call for call in self._own_tools() if include_nested or not call.depth]
+        return [ToolView(call) for call in self._of_agent(calls, agent_span_id, "tool_calls")]
 
-    def get_retrievals(self) -> list[RetrievalView]:
-        return [RetrievalView(retrieval) for retrieval in self._trace.retrievals]
+    def get_retrievals(self, agent_span_id: str | None = None) -> list[RetrievalView]:
+        return [RetrievalView(each) for each in self._of_agent(self._trace.retrievals, agent_span_id, "retrievals")]
+
+    def _of_agent(self, calls: list[Any], span_id: str | None, kind: str) -> list[Any]:
+        own = {call for run in self._trace.agents if run.span.id.hex() == span_id for call in getattr(run, kind)}
+        return calls if span_id is None else [call for call in calls if call in own]
 
     def get_agents(self) -> list[AgentView]:
         return [AgentView(run) for run in self._trace.agents]

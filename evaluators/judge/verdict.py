@@ -16,18 +16,22 @@ _WORDS: dict[str, float | None] = {
     **dict.fromkeys(("cannot tell", "can't tell", "cannot_tell", "unsure", "unknown", "null"), None),
 }
 _WORD = "|".join(_WORDS)
-_NUMBER = r"-?\d{0,9}\.?\d{1,20}(?: ?%| ?(?:/|out of|of) ?\d{1,9}(?:\.\d{1,9})?)?"
-_MARKUP = r"[ \t*_#`\[-]{0,12}?"
+_NUMBER = r"-?(?:\d{0,9}[.,])?\d{1,20}(?:e-?\d)?(?: ?%| ?(?:/|out of|of) ?\d{1,9}(?:\.\d{1,9})?)?"
+_MARKUP = r"[ \t*_#`\[\u2600-\u27bf\ufe0f-]{0,12}?"  # with ticks and crosses
 _SENTENCE_START = rf"(?:^|(?<=[.!] )){_MARKUP}"
 # "Failed calls were retried" is no verdict: outside capitals, the word must stand apart from what follows.
 _BARE = rf"(?:{_WORD})(?=[*_`\]]{{0,4}}(?:[.,:;!]| [-\u2013\u2014(]|[ \t\r]{{0,9}}$))|(?-i:{_WORD.upper()})\b"
-_LEADING = re.compile(rf"{_MARKUP}(?:I )?({_BARE})(?!.? ?(?:or|/) ?fail)", re.I | re.M)
-_ASSIGNED = rf"{_MARKUP}[:=]{_MARKUP}[\"']?"
+_LEADING = re.compile(
+    rf"{_MARKUP}(?:I )?({_BARE}|can(?:not|'t) tell|{_NUMBER}(?=[*]{{0,2}}\r?$))(?!.? ?(?:or|/) ?fail)", re.I | re.M
+)
+_ASSIGNED = rf"{_MARKUP}(?:[:=]|is:? ){_MARKUP}[\"']?"
 _LABELLED = re.compile(
-    rf"{_SENTENCE_START}(?:final |overall )?(?:verdict|score|grade|rating){_ASSIGNED}({_BARE}|{_NUMBER})", re.I | re.M
+    rf"{_SENTENCE_START}(?:the |my )?(?:final |overall )?(?:verdict|score|grade|rating){_ASSIGNED}({_BARE}|{_NUMBER})",
+    re.I | re.M,
 )
 _LOOSELY_LABELLED = re.compile(rf"{_SENTENCE_START}(?:final )?(?:result|answer){_ASSIGNED}({_BARE})", re.I | re.M)
-_CLOSING = re.compile(rf"{_SENTENCE_START}({_WORD}|\A{_NUMBER})[*_`\].!]{{0,4}}\Z", re.I | re.M)
+_IN_BROKEN_JSON = re.compile(rf"[\"']score[\"']: ?({_NUMBER}|null)(?=\s{{0,9}}[,}}])", re.I)
+_CLOSING = re.compile(rf"{_SENTENCE_START}({_WORD})[*_`\].!]{{0,4}}\Z", re.I | re.M)
 _SENTENCE_END = re.compile(r"[.!:]?\n|[.!:] |[.!]\Z")
 _SCORE_KEYS = ("score", "verdict")
 _LOOSE_KEYS = ("passed", "pass", "grade", "result")  # a tool's result has these too, so only in a reply of one object
@@ -97,10 +101,12 @@ def _claims(reply: str, trace_text: str, cut_off: bool) -> list[_Claim]:
     labelled = [] if cut_off else _matches(_LABELLED, reply)
     if firm := list(filter(is_own, [*labelled, *_objects(reply, _SCORE_KEYS)])):
         return [*filter(is_own, leading), *firm]
-    if leading or cut_off:
+    if cut_off:
+        return [claim for claim in leading if claim.text.lower() in _WORDS]
+    if leading:
         return leading
     closing = [_Claim(match[1], match[1]) for match in [_CLOSING.search(reply, max(len(reply) - 80, 0))] if match]
-    return list(filter(is_own, [*_matches(_LOOSELY_LABELLED, reply), *closing]))
+    return list(filter(is_own, [*_matches(_LOOSELY_LABELLED, reply), *closing, *_matches(_IN_BROKEN_JSON, reply)]))
 
 
 def _matches(pattern: re.Pattern[str], reply: str) -> list[_Claim]:
@@ -136,7 +142,7 @@ def _score(value: Any) -> float | None:
         if text in _WORDS:
             return _WORDS[text]
         if re.fullmatch(_NUMBER, text):
-            number, _, scale = re.sub("(out )?of", "/", text.replace("%", "/100")).partition("/")
+            number, _, scale = re.sub("(out )?of", "/", text.replace("%", "/100").replace(",", ".")).partition("/")
             value = float(number) / float(scale) if scale and float(scale) else float(number)
     if value is None:
         return None

@@ -39,8 +39,9 @@ def test_import_with_no_server_says_what_to_do():
 def test_a_server_that_cannot_start_says_why_in_one_line(tmp_path):
     (tmp_path / "file").touch()
     serve = ("serve", "--port", 0, "--grpc-port", 0, "--data-dir", tmp_path)
-    with socket.create_server(("127.0.0.1", 0)) as taken:
+    with socket.create_server(("127.0.0.1", 0)) as taken, Server(tmp_path):
         failures = {
+            "Another Tracegrade is serving": tracegrade(*serve, "--data-dir", tmp_path / "data"),
             "--grpc-port: Cannot listen": tracegrade(*serve, "--grpc-port", taken.getsockname()[1]),
             "--settle-seconds: ": tracegrade(*serve, TRACEGRADE_SETTLE_SECONDS="soon"),
             "cannot be opened": tracegrade(*serve, "--data-dir", tmp_path / "file" / "data"),

@@ -59,6 +59,7 @@ def test_a_bad_monitor_is_refused_with_the_field_and_the_mend(sqlite_rig, fields
         ({"api_key": "sk-very-secret\n"}, "api_key: Give printable ASCII"),
         ({"api_key": "os.environ/OPENAI_API_KEY"}, "api_key: Give the value itself"),
         ({"headers": {"x": "very-secret\r\nb: c"}}, "headers: Give printable ASCII"),
+        ({"model": "openai/"}, "model: Give VENDOR/MODEL"),
         ({"model": None}, "model: Input should be a valid string"),
     ],
 )
@@ -129,6 +130,7 @@ def test_the_server_describes_itself(sqlite_rig):
     assert "/api/v1/traces/{trace_id}/scores" in sqlite_rig.http.get("/openapi.json").json()["paths"]
     coverage = sqlite_rig.get("/evaluators/tool_coverage")
     assert (coverage["levels"], coverage["params_schema"]["required"]) == (["trace", "agent"], ["required_tools"])
+    assert sqlite_rig.get("/monitors", cursor="WyJcdTAwMDAiXQ")["items"] == []
     first = sqlite_rig.get("/evaluators", limit=2)
     assert [each["name"] for each in sqlite_rig.get("/evaluators", cursor=first["next_cursor"])["items"]] == [
         "tool_coverage"

@@ -56,7 +56,7 @@ def test_another_kind_of_file_is_named_as_such(content, cause):
 
 
 def test_a_bad_line_is_named_after_the_good_ones_are_given():
-    reading = requests(LINES[0] + b"\n" + LINES[1][:200])
-    assert next(reading).records == 3
+    reading = requests(LINES[0] + b"\n" + LINES[1][:200] + b"\n" + LINES[1])
+    assert next(reading).records == 6
     with pytest.raises(Malformed, match="Line 2"):
         next(reading)

@@ -116,10 +116,11 @@ def test_a_partial_success_in_json_counts_as_a_string(sqlite_rig):
         ("/v1/traces", JSON, b'{"x":' + b"[" * 100_000, 400, "too deeply"),
         ("/v1/traces", {"content-type": "text/plain"}, b"{}", 415, "Use application/x-protobuf or"),
         ("/v1/traces", JSON | {"content-encoding": "br"}, b"{}", 415, "Use gzip"),
+        ("/v1/traces", JSON | {"host": "tracegrade:4318"}, b"{}", 403, "call it localhost"),
         ("/", JSON, b"{}", 404, "posts to /v1/traces"),
         ("/api/v1/traces", JSON, b"{}", 404, "posts to /v1/traces"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_refusal_is_a_status_that_names_the_cause(sqlite_rig, path, headers, body, status, cause):
     response = sqlite_rig.http.post(path, content=body, headers=headers)

@@ -22,7 +22,7 @@ def shown(placeholder, trace, level="trace"):
 
 def every_path(path, view, depth=3):
     for name, member in members(view).items():
-        yield (step := f"{path}.{name}{'' if member.flags is None else '()'}")
+        yield (step := f"{path}.{name}{'' if member.parameters is None else '()'}")
         inner = present(member.type)
         if get_origin(inner) is list:
             step, inner = f"{step}[0]", get_args(inner)[0]
@@ -38,7 +38,8 @@ def every_path(path, view, depth=3):
         ("{trace.get_tool_calls(include_nested=False)[-1].name}", "book"),
         ("{trace.get_tool_calls()[0].arguments['b']}", "3"),
         ("{trace.get_tool_calls()[7].name}", "none"),
-        ("{trace.get_retrievals()}", "none"),
+        ("{trace.get_retrievals(agent_span_id=None)}", "none"),
+        ("{trace.get_tool_calls(agent_span_id='0123456789abcdef')}", "none"),
         ("{trace.metrics.token_usage.total_tokens}", "14"),
         ("{trace.get_llm_calls()[0].temperature}", "(not recorded)"),
         ("{trace.get_agents()[0].get_error_steps()}", '1. tool: book({"a":2,"b":3}) failed: it broke'),
@@ -46,6 +47,12 @@ def every_path(path, view, depth=3):
 )
 def test_a_placeholder_renders_as_readable_text(placeholder, text):
     assert shown(placeholder, a_run(["sumTool", "book"], failing=["book"])) == text
+
+
+def test_deduplicated_calls_show_each_message_once():
+    trace = a_run(question="First?")
+    trace.llm(trace.spans[0], "Second?", "Yes.", history=[said("user", "First?")])
+    assert shown("{trace.get_llm_calls(deduplicate_messages=True)[1].input}", trace) == "1. user: Second?"
 
 
 def test_the_history_is_the_earlier_turns():
@@ -91,6 +98,8 @@ def test_the_manual_lists_everything_that_can_be_named():
         ("{trace.get_agents(1)}", "takes no arguments"),
         ("{trace.get_tool_steps()}", "Did you mean 'get_tool_calls()'"),
         ("{llm_span.output}", "unknown at this level"),
+        ("{{ trace.input }}", "with no space, as {trace.input}"),
+        ("{trace.get_tool_calls(include_nested='no')}", "takes include_nested"),
         ("{trace.input", "no closing brace"),
     ],
 )

@@ -34,6 +34,15 @@ def score(reply, trace_text="The agent said hello."):
         ("0.7", 0.7),
         ("Score: 1 of 5", 0.2),
         ("Result: PASS", 1),
+        ("The verdict is PASS.", 1),
+        ("\u2705 PASS", 1),
+        ("0.9\nThe answer is good.", 0.9),
+        ("Score: 0,9", 0.9),
+        ("Score: 1e-1", 0.1),
+        ("{'score': 0.9, 'explanation': 'ok',}", 0.9),
+        ("I cannot tell from this.", None),
+        ("PASS. No step failed. Errors: none. Result: unknown", 1),
+        ('PASS. The tool returned {"result": 5} as expected.', 1),
         ("PASS\nScore: 0.9", 0.9),
         ("Verdict: FAIL\nThe agent skipped sumTool.\nAnswer: 1", 0),
         ("FAIL. It skipped sumTool.\nResult: 5", 0),
@@ -51,7 +60,14 @@ def test_a_verdict_is_read_in_the_ways_that_models_give_it(reply, expected):
 @pytest.mark.parametrize(
     "reply",
     [
-        *("", "It is rather good.", "Passing the test is hard.", "It did not pass.", "PASS or FAIL? Hard to say."),
+        *(
+            "",
+            "It is rather good.",
+            "1. It adds.\n2. It answers.",
+            "Passing the test is hard.",
+            "It did not pass.",
+            "PASS or FAIL? Hard to say.",
+        ),
         *('{"score": 8}', '{"score": -0.1}', '{"score": NaN}', '{"score": [1]}', '{"explanation": "cut of', "Score: 7"),
     ],
 )

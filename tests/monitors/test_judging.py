@@ -237,3 +237,13 @@ def test_a_provider_keeps_its_vendor_while_a_monitor_names_a_model_of_it(sqlite_
     assert "Monitor 'health' names a model" in response.json()["detail"]
     sqlite_rig.settle(a_run())
     assert model.calls[0].body["model"] == "larger"
+
+
+def test_a_misspelt_vendor_is_named_and_mended_by_an_edit(sqlite_rig, model):
+    sqlite_rig.monitor(sqlite_rig.judge(model))
+    sqlite_rig.api.put("/providers/quality", json={"model": "opnai/judge", "api_key": None}).raise_for_status()
+    sqlite_rig.settle(trace := a_run())
+    assert "knows no vendor" in sqlite_rig.scores(trace.id)["items"][0]["explanation"]
+    sqlite_rig.api.put("/providers/quality", json={"model": "openai/judge", "api_base": model.url})
+    sqlite_rig.wait(0)
+    assert outcomes(sqlite_rig, trace) == [("scored", 1)]
