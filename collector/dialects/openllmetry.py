@@ -19,11 +19,11 @@ _VECTOR_STORES = {"chroma", "pinecone", "qdrant", "weaviate", "milvus", "lancedb
 def _kind(span: Span) -> Kind | None:
     if span.text("gen_ai.operation.name") in ("invoke_agent", "create_agent", "chat", "retrieval"):
         return None
-    if span.name == "crewai.workflow":
-        return Kind.WORKFLOW
+    if kind := _REQUEST_KINDS.get(span.text(_REQUEST_TYPE)) or _KINDS.get(span.text(_KIND)):
+        return kind
     if span.text("db.system").lower() in _VECTOR_STORES and span.name.endswith(("query", "search")):
         return Kind.RETRIEVAL
-    return _REQUEST_KINDS.get(span.text(_REQUEST_TYPE)) or _KINDS.get(span.text(_KIND))
+    return Kind.WORKFLOW if span.name == "crewai.workflow" else None
 
 
 def _opened(value: Any) -> Any:
