@@ -4,9 +4,14 @@ import logging
 import subprocess
 import sys
 import threading
+import time
+from collections.abc import Callable
 from contextlib import suppress
 
+from sqlalchemy import Connection
+
 from tracegrade.api.settings import Settings
+from tracegrade.collector.indexing import assistants_share
 from tracegrade.monitors.judge_queue import has_pending_judgements
 from tracegrade.store.database import Database
 from tracegrade.store.errors import StorageUnavailable
@@ -14,6 +19,12 @@ from tracegrade.store.errors import StorageUnavailable
 _CHECK_SECONDS = 0.25
 _RESTART_SECONDS = 1
 _STOP_SECONDS = 8
+# Each process takes memory, the judges' most of all, so it starts only when there is work for it.
+_ROLES: dict[str, Callable[[Connection], object]] = {
+    "worker": lambda _connection: True,
+    "assistant": lambda connection: assistants_share(connection, time.time_ns()),
+    "judge": has_pending_judgements,
+}
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +40,7 @@ class Supervisor:
         self._thread.start()
 
     def is_working(self) -> bool:
-        return self._children["worker"].poll() is None
+        return (worker := self._children.get("worker")) is not None and worker.poll() is None
 
     def close(self) -> None:
         self._stopping.set()
@@ -45,16 +56,19 @@ class Supervisor:
 
     def _watch(self) -> None:
         while not self._stopping.wait(_CHECK_SECONDS):
-            for role, child in list(self._children.items()):
-                if child.poll() is not None and not self._stopping.wait(_RESTART_SECONDS):
-                    log.error("The %s process ended with code %d. Starting another.", role, child.returncode)
-                    _close_input(child)
-                    self._start(role)
-            # The judges' process holds litellm, which is large, so it starts only when there is work for it.
-            if "judge" not in self._children:
-                with suppress(StorageUnavailable), self._database.read() as connection:
-                    if has_pending_judgements(connection):
-                        self._start("judge")
+            self._reap()
+            with suppress(StorageUnavailable), self._database.read() as connection:
+                for role, is_needed in _ROLES.items():
+                    if role not in self._children and not self._stopping.is_set() and is_needed(connection):
+                        self._start(role)
+
+    def _reap(self) -> None:
+        for role, child in list(self._children.items()):
+            if child.poll() is not None:
+                _close_input(self._children.pop(role))
+                if child.returncode:
+                    log.error("The %s process ended with code %d.", role, child.returncode)
+                    self._stopping.wait(_RESTART_SECONDS)
 
     def _start(self, role: str) -> None:
         command = [sys.executable, "-P", "-m", "tracegrade.api.child", role]

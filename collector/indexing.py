@@ -1,6 +1,7 @@
 """Read the traces that have new chunks, and bring their summaries up to date."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import msgpack
@@ -21,14 +22,12 @@ _SERVICE_UPDATE = (
 )
 
 
-def index_batch(database: Database, loader: TraceLoader, now: int) -> int:
-    """Returns how many traces it took. Doing a batch twice changes nothing."""
+def index_batch(database: Database, loader: TraceLoader, now: int, *, assisting: bool = False) -> int:
+    """Returns how many traces it took. Doing a batch twice, even at the same time, changes nothing."""
     with database.read() as connection:
-        query = select(unread.c.trace_key, unread.c.size, unread.c.heard_at).where(unread.c.read_after <= now)
-        due = connection.execute(query.order_by(unread.c.trace_key).limit(_BATCH)).all()
+        due = assistants_share(connection, now) if assisting else _due(connection, now, unread.c.trace_key)
         if not due:
             return 0
-        due = due[: batch_length(size for _, size, _ in due)]
         sizes = {key: size for key, size, _ in due}
         heard = {key: heard_at for key, _, heard_at in due}
         traces = loader.load(connection, sizes)
@@ -37,6 +36,23 @@ def index_batch(database: Database, loader: TraceLoader, now: int) -> int:
         _mark_read(connection, sizes, now)
         _store(connection, read, heard)
     return len(due)
+
+
+def assistants_share(connection: Connection, now: int) -> Sequence[Any]:
+    """The newest traces waiting, beyond the next two batches that the worker will take from the oldest end."""
+    reserved = 0
+    for _ in range(2):
+        if not (batch := _due(connection, now, unread.c.trace_key, after=reserved)):
+            return []
+        reserved = batch[-1].trace_key
+    return _due(connection, now, unread.c.trace_key.desc(), after=reserved)
+
+
+def _due(connection: Connection, now: int, order: Any, after: int = 0) -> Sequence[Any]:
+    query = select(unread.c.trace_key, unread.c.size, unread.c.heard_at)
+    query = query.where(unread.c.read_after <= now, unread.c.trace_key > after)
+    due = connection.execute(query.order_by(order).limit(_BATCH)).all()
+    return due[: batch_length(size for _, size, _ in due)]
 
 
 def _mark_read(connection: Connection, sizes: dict[int, int], now: int) -> None:

@@ -144,7 +144,7 @@ _LAYOUTS = {
 def json_to_protobuf(signal: Signal, body: bytes) -> bytes:
     message_type, resources, scopes, records = _LAYOUTS[signal]
     try:
-        document: Any = _DECODER.decode(mend_split_characters(body.removeprefix(codecs.BOM_UTF8)) or b"{}")
+        document: Any = _decode(body.removeprefix(codecs.BOM_UTF8) or b"{}")
         if stray := [key for key in document if key != resources]:
             raise Malformed(f"An OTLP/JSON export of {signal.value} holds '{resources}', not '{stray[0]}'.")
         for resource in document.get(resources) or ():
@@ -157,6 +157,13 @@ def json_to_protobuf(signal: Signal, body: bytes) -> bytes:
         raise Malformed("The body nests its values too deeply.") from None
     except (ValueError, OverflowError) as error:
         raise Malformed(f"The body is not valid OTLP/JSON: {str(error)[:300]}") from None
+
+
+def _decode(body: bytes) -> _Document:
+    try:
+        return _DECODER.decode(body)
+    except msgspec.DecodeError:  # mending costs more than decoding, and is rarely needed
+        return _DECODER.decode(mend_split_characters(body))
 
 
 def _decode_ids(record: dict[str, Any]) -> None:

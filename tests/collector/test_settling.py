@@ -1,7 +1,9 @@
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 from tests.support.rig import ORPHAN_SECONDS, SETTLE_SECONDS
 from tests.support.spans import SECOND, TraceBuilder, a_run, export
+from tracegrade.collector import indexing
 from tracegrade.collector.model import structure
 
 
@@ -64,3 +66,21 @@ def test_a_trace_on_which_the_readers_fail_is_kept_and_stops_no_other(rig, monke
     assert rig.scores(good.id)["score"] == 1
     assert [item["reason"] for item in rig.scores(bad.id)["items"]] == ["evaluator_failed"]
     assert len(rig.get(f"/traces/{bad.id}")["spans"]) == 2
+
+
+def test_an_assistant_takes_the_newest_of_a_backlog_and_leaves_the_workers_share(rig, monkeypatch):
+    monkeypatch.setattr(indexing, "_BATCH", 2)
+    for trace in (traces := [a_run() for _ in range(7)]):
+        rig.send(trace.export())
+    rig.now += SECOND
+    taken = [indexing.index_batch(rig.database, rig.loader, rig.now, assisting=True) for _ in range(3)]
+    assert taken == [2, 1, 0]
+    assert {row["trace_id"] for row in rig.get("/traces")["items"]} == {trace.id for trace in traces[4:]}
+
+
+def test_a_batch_read_by_several_at_once_counts_once(rig):
+    rig.send(export([span for _ in range(200) for span in a_run().spans]))
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda _: indexing.index_batch(rig.database, rig.loader, rig.now + SECOND), range(3)))
+    assert [(each["traces"], each["spans"]) for each in rig.get("/services")["items"]] == [(200, 600)]
+    assert set(listed(rig)) == {("open", 1)}
