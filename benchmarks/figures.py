@@ -43,13 +43,14 @@ class Trial:
 
 
 def plan(figures: Collection[str], workloads: Sequence[str]) -> list[Trial]:
-    """Figures that need a full store share the one that HTTP filled."""
+    """Figures that need a full store share the one that HTTP filled. Sampling memory slows ingest, so it is apart."""
     trials = []
     for workload in workloads:
         left_out = ON_AN_EMPTY_STORE | (set() if workload == workloads[0] else _FIRST_WORKLOAD_ONLY)
-        by_transport: dict[str, list[str]] = {}
+        by_store: dict[str, list[str]] = {}
         for figure in FIGURES:
             if figure in figures and figure not in left_out:
-                by_transport.setdefault(figure if figure in ("grpc", "json", "single") else "http", []).append(figure)
-        trials += [Trial(workload, transport, tuple(taken)) for transport, taken in by_transport.items()]
+                by_store.setdefault("http" if figure in ON_A_FULL_STORE else figure, []).append(figure)
+        for store, taken in by_store.items():
+            trials.append(Trial(workload, "http" if store == "peak" else store, tuple(taken)))
     return trials

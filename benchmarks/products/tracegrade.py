@@ -25,7 +25,7 @@ _TOOL_RULES = [
 
 class Tracegrade(Product):
     name = "tracegrade"
-    spans: ClassVar = {"small": 100_000, "large": 40_000, "json": 30_000, "single": 30_000}
+    spans: ClassVar = {"small": 300_000, "large": 120_000, "json": 100_000, "single": 100_000}
     health_path = "/readyz"
     database_file = "tracegrade.db"
 
