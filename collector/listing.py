@@ -4,7 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import msgpack, structs
 from pydantic import BaseModel, Field
-from sqlalchemy import ColumnElement, Connection, FromClause, Select, exists, select
+from sqlalchemy import ColumnElement, Connection, FromClause, Select, select
 
 from tracegrade.collector.filters import TraceFilter
 from tracegrade.collector.summary import Listing
@@ -71,7 +71,7 @@ def trace_query(
         traces.c.origin,
         trace_texts.c.input,
         trace_texts.c.output,
-        exists().where(settled_traces.c.trace_key == summaries.c.trace_key).label("settled"),
+        select(settled_traces.c.seq).where(settled_traces.c.trace_key == summaries.c.trace_key).label("settled"),
     )
     leading = wanted.tags()[:1]
     if leading:

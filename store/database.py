@@ -19,6 +19,8 @@ _SQLITE_PRAGMAS = (
     "wal_autocheckpoint = 8000",
     "journal_size_limit = 67108864",
 )
+# No query here is long enough to repay compiling it.
+_POSTGRESQL_READ = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SET LOCAL jit = off"
 
 
 class Database:
@@ -38,7 +40,7 @@ class Database:
     def read(self) -> Iterator[Connection]:
         """A transaction in which every query sees the same moment."""
         with _storage_faults(), self._engine.connect() as connection:
-            connection.exec_driver_sql("BEGIN" if self.is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            connection.exec_driver_sql("BEGIN" if self.is_sqlite else _POSTGRESQL_READ)
             yield connection
 
     @contextmanager

@@ -190,12 +190,22 @@ def deep(trace):
     trace.tool("sumTool", parent)
 
 
+def deep_agents(trace):
+    parent = None
+    for index in range(4_998):
+        parent = trace.agent(f"agent {index}", parent)
+    trace.tool("sumTool", parent)
+    trace.llm(parent, "Sum?", "5")
+
+
 def looped(trace):
     agent = trace.agent()
     agent.parent_span_id = trace.tool("sumTool", agent).span_id
 
 
-@pytest.mark.parametrize(("build", "outcome"), [(wide, None), (deep, None), (looped, "incomplete_trace")])
+@pytest.mark.parametrize(
+    ("build", "outcome"), [(wide, None), (deep, None), (deep_agents, None), (looped, "incomplete_trace")]
+)
 def test_traces_of_extreme_shape_are_stored_read_and_scored(rig, build, outcome):
     rig.monitor(COVERAGE)
     build(trace := TraceBuilder())

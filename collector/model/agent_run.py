@@ -6,6 +6,8 @@ from tracegrade.collector.model.span_facts import to_count, to_name
 from tracegrade.collector.model.tool_call import ToolCall
 from tracegrade.collector.model.turn import Turn
 
+_SPOKEN_THROUGH_LEVELS = 4  # unbounded, a long chain of agents would take quadratic time
+
 
 class AgentRun(Turn):
     def __init__(self, name: str, span: Span, called_by: ToolCall | None = None) -> None:
@@ -39,13 +41,12 @@ class AgentRun(Turn):
 
     def _speaking_calls(self) -> list[LlmCall]:
         """An agent that only runs others in order speaks through them."""
-        calls = []
-        waiting = [self]
-        while waiting:
-            run = waiting.pop()
-            calls += run.llm_calls
-            waiting += () if run.llm_calls else reversed(run.sub_agents)
-        return calls
+        return self._calls_within(_SPOKEN_THROUGH_LEVELS)
+
+    def _calls_within(self, levels: int) -> list[LlmCall]:
+        if self.llm_calls or not levels:
+            return self.llm_calls
+        return [call for run in self.sub_agents for call in run._calls_within(levels - 1)]
 
 
 def version_of(span: Span) -> str | None:

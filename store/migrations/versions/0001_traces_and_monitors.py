@@ -19,13 +19,14 @@ _TEXT_INDEX = {
             VALUES ('delete', old.trace_key, old.input, old.output);
         END""",
     ),
-    # Punctuation becomes spaces first, or the parser would keep a URL or a path as one word.
+    # Punctuation becomes spaces first, or the parser would keep a URL or a path as one word. The cost keeps the
+    # planner on the index.
     "postgresql": (
-        """CREATE FUNCTION trace_words(text, text) RETURNS tsvector LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$
-            SELECT strip(to_tsvector(
+        """CREATE FUNCTION trace_words(text, text) RETURNS tsvector LANGUAGE plpgsql IMMUTABLE COST 10000 AS $$ BEGIN
+            RETURN strip(to_tsvector(
                 'simple', regexp_replace(coalesce($1, '') || ' ' || coalesce($2, ''), '[[:punct:]]+', ' ', 'g')
-            ))
-        $$""",
+            ));
+        END $$""",
         "CREATE INDEX ix_trace_words ON trace_texts USING gin (trace_words(input, output))",
     ),
 }
