@@ -36,6 +36,9 @@ def test_every_route_and_setting_is_in_the_manual(sqlite_rig):
 def test_every_link_between_pages_leads_somewhere():
     for page in (REPOSITORY / "README.md", *(REPOSITORY / "docs").glob("*.md")):
         for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-            headings = re.findall(r"^#+ (.*)", (page.parent / path if path else page).read_text(), re.MULTILINE)
-            slugs = [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
-            assert not anchor or anchor in slugs, (page.name, path, anchor)
+            target = page.parent / path if path else page
+            assert target.exists(), (page.name, path)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+                slugs = [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+                assert anchor in slugs, (page.name, path, anchor)
