@@ -1,7 +1,7 @@
 """Read the traces that have new chunks, and bring their summaries up to date."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from msgspec import msgpack
@@ -65,26 +65,43 @@ def _mark_read(connection: Connection, sizes: dict[int, int], now: int) -> None:
 
 
 def _store(connection: Connection, read: dict[int, Summary], heard: dict[int, int]) -> None:
-    query = select(summaries).where(one_of(summaries.c.trace_key, read)).order_by(summaries.c.trace_key)
-    before = {row.trace_key: row for row in connection.execute(query.with_for_update(key_share=True))}
+    before = _locked_summaries(connection, read)
     # A resend adds no record, so it changes nothing.
-    changed = {key: new for key, new in read.items() if key not in before or new.records > before[key].records}
-    replaced = {key: row for key, row in before.items() if key in changed}
-    rows = [
-        (
-            *(key, replaced[key].revision + 1 if key in replaced else 1, new.records, new.start_time, new.sample),
-            *(new.service, new.version, new.environment, msgpack.encode(new.listing), msgpack.encode(new.tags)),
-        )
-        for key, new in changed.items()
-    ]
+    grown = {key: new for key, new in read.items() if key not in before or new.records > before[key].records}
+    reopened = {key: row for key, row in before.items() if key in grown}
+    _write(connection, grown, reopened, heard)
+    delete_where_in(connection, open_traces.c.trace_key, reopened)
+    delete_where_in(connection, settled_traces.c.trace_key, reopened)
+    insert_rows(connection, open_traces, [(key, new.whole, heard[key]) for key, new in grown.items()])
+
+
+def rewrite_summaries(connection: Connection, read: dict[int, Summary]) -> None:
+    """Replace summaries with new readings of the same records. A trace that has grown is left to the worker."""
+    before = _locked_summaries(connection, read)
+    same = {key: row for key, row in before.items() if row.records == read[key].records}
+    _write(connection, {key: read[key] for key in same}, same, dict.fromkeys(same, 0))
+
+
+def _locked_summaries(connection: Connection, keys: Collection[int]) -> dict[int, Any]:
+    query = select(summaries).where(one_of(summaries.c.trace_key, keys)).order_by(summaries.c.trace_key)
+    return {row.trace_key: row for row in connection.execute(query.with_for_update(key_share=True))}
+
+
+def _write(
+    connection: Connection, changed: dict[int, Summary], replaced: dict[int, Any], heard: dict[int, int]
+) -> None:
+    rows = [_row(key, new, replaced.get(key)) for key, new in changed.items()]
     upsert = f"(trace_key) DO UPDATE SET {_SUMMARY_UPDATE}" if replaced else ""
     insert_rows(connection, summaries, rows, on_conflict=upsert)
     _store_tags(connection, changed, replaced)
     store_texts(connection, [(key, new.input, new.output) for key, new in changed.items()], replaced)
     _count_services(connection, changed, replaced, heard)
-    delete_where_in(connection, open_traces.c.trace_key, replaced)
-    delete_where_in(connection, settled_traces.c.trace_key, replaced)
-    insert_rows(connection, open_traces, [(key, new.whole, heard[key]) for key, new in changed.items()])
+
+
+def _row(key: int, new: Summary, old: Any) -> tuple[Any, ...]:
+    revision = old.revision + (new.records > old.records) if old else 1
+    packed = msgpack.encode(new.listing), msgpack.encode(new.tags)
+    return key, revision, new.records, new.start_time, new.sample, new.service, new.version, new.environment, *packed
 
 
 def _store_tags(connection: Connection, changed: dict[int, Summary], replaced: dict[int, Any]) -> None:

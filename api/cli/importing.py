@@ -12,14 +12,11 @@ from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeRemainingColumn
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_exponential
 
+from tracegrade.api.cli.connection import ServerError, connected
 from tracegrade.collector.otlp.files import Request, read_requests
 from tracegrade.collector.otlp.signals import ORIGIN_HEADER, Malformed, Signal
 
 _HEADERS = {"Content-Type": "application/x-protobuf", ORIGIN_HEADER: "import"}
-
-
-class ServerError(Exception):
-    """No file can be imported."""
 
 
 class _Busy(ServerError):
@@ -31,12 +28,11 @@ def import_all(files: Sequence[Path], server: str) -> bool:
     console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
     stored: Counter[Signal] = Counter()
     faults = 0
-    url = (server if "://" in server else f"http://{server}").rstrip("/")
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), DownloadColumn(), TimeRemainingColumn())
-    with httpx.Client(headers=_HEADERS, timeout=120) as client, Progress(*columns, console=console) as progress:
+    with connected(server) as client, Progress(*columns, console=console) as progress:
         task = progress.add_task("Importing", total=sum(path.stat().st_size for path in files))
         for path in files:
-            for fault in _import_file(client, url, path, stored, lambda size: progress.advance(task, size)):
+            for fault in _import_file(client, path, stored, lambda size: progress.advance(task, size)):
                 faults += 1
                 console.print(f"{path}: {fault}")
     logs = f" and {stored[Signal.LOGS]:,} log records" if stored[Signal.LOGS] else ""
@@ -45,14 +41,14 @@ def import_all(files: Sequence[Path], server: str) -> bool:
 
 
 def _import_file(
-    client: httpx.Client, url: str, path: Path, stored: Counter[Signal], advance: Callable[[int], None]
+    client: httpx.Client, path: Path, stored: Counter[Signal], advance: Callable[[int], None]
 ) -> list[str]:
     faults = []
     position = records = 0
     try:
         with path.open("rb") as file:
             for request in read_requests(file):
-                rejected, reason = _send(client, url, request)
+                rejected, reason = _send(client, request)
                 stored[request.signal] += request.records - rejected
                 records += request.records
                 faults += [reason] if rejected else []
@@ -69,21 +65,21 @@ def _import_file(
 @retry(
     retry=retry_if_exception_type(_Busy), wait=wait_exponential(0.5, max=5), stop=stop_after_delay(120), reraise=True
 )
-def _send(client: httpx.Client, url: str, request: Request) -> tuple[int, str]:
+def _send(client: httpx.Client, request: Request) -> tuple[int, str]:
     """Returns how many records were rejected, and why."""
     try:
-        response = client.post(f"{url}/v1/{request.signal.value}", content=request.body)
+        response = client.post(f"/v1/{request.signal.value}", content=request.body, headers=_HEADERS)
         if response.status_code == 200:
             # The reply to an export of logs has the same fields.
             partial = ExportTraceServiceResponse.FromString(response.content).partial_success
             return partial.rejected_spans, partial.error_message
         message = Status.FromString(response.content).message
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise ServerError(f"Cannot reach {url} ({error}). Start `tracegrade serve`, or give --server.") from None
     except DecodeError:
-        raise ServerError(f"{url} answered {response.status_code}, and not in OTLP. Check --server.") from None
+        raise ServerError(
+            f"{client.base_url} answered {response.status_code}, and not in OTLP. Check --server."
+        ) from None
     if response.status_code in (400, 413):
         return request.records, message
     raise (_Busy if response.status_code in (429, 503) else ServerError)(
-        f"{url} answered {response.status_code}: {message}"
+        f"{client.base_url} answered {response.status_code}: {message}"
     )

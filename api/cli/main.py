@@ -9,6 +9,9 @@ from tracegrade import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
+ServerUrl = Annotated[str, typer.Option(envvar="TRACEGRADE_SERVER", metavar="URL", help="The running server.")]
+_DEFAULT_SERVER = "http://127.0.0.1:4318"
+
 
 def _setting(description: str, default: str, metavar: str) -> Any:
     return typer.Option(help=description, show_default=default, metavar=metavar)
@@ -68,15 +71,26 @@ def serve(
 @app.command("import")
 def import_files(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", exists=True, dir_okay=False, show_default=False)],
-    server: Annotated[
-        str, typer.Option(envvar="TRACEGRADE_SERVER", metavar="URL", help="The running server.")
-    ] = "http://127.0.0.1:4318",
+    server: ServerUrl = _DEFAULT_SERVER,
 ) -> None:
     """Load OTLP traces and logs from files: protobuf, JSON or JSON Lines, plain or gzipped."""
-    from tracegrade.api.cli.importing import ServerError, import_all
+    from tracegrade.api.cli.connection import ServerError
+    from tracegrade.api.cli.importing import import_all
 
     try:
         all_stored = import_all(files, server)
     except ServerError as error:
         _fail(str(error))
     raise typer.Exit(0 if all_stored else 1)
+
+
+@app.command()
+def reindex(server: ServerUrl = _DEFAULT_SERVER) -> None:
+    """Read the stored traces again, after an upgrade or a change of --session-attributes."""
+    from tracegrade.api.cli.connection import ServerError
+    from tracegrade.api.cli.reindexing import reindex_all
+
+    try:
+        reindex_all(server)
+    except ServerError as error:
+        _fail(str(error))

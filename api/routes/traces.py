@@ -11,8 +11,10 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from tracegrade.api.context import Server
 from tracegrade.collector import listing, lookup
 from tracegrade.collector.detail import TraceDetail, describe_trace
+from tracegrade.collector.reindexing import Reindexed, reindex_batch
 from tracegrade.monitors import scores
 from tracegrade.monitors.scores import ScoredTraceRow, TraceScores
+from tracegrade.store.columns import MAX_INTEGER
 from tracegrade.store.paging import Page, PageRequest
 
 router = APIRouter(tags=["Traces"])
@@ -74,3 +76,9 @@ async def get_scores(server: Server, request: Request, trace_id: str, query: Ann
     if found is None and not query.wait:
         raise lookup.unknown_trace(trace_id)
     return found or scores.awaited_scores(trace_id)
+
+
+@router.post("/reindex")
+def reindex(server: Server, after: Annotated[int, Query(ge=0, le=MAX_INTEGER)] = 0) -> Reindexed:
+    """Read one batch of stored traces again, for lists and filters. `tracegrade reindex` does them all."""
+    return reindex_batch(server.database, server.loader, after)

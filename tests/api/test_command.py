@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tests.support.postgres import free_port
 from tests.support.server import TRACEGRADE, Server, eventually
+from tests.support.spans import a_run
 
 RECORDINGS = Path(__file__).parents[1] / "recordings"
 
@@ -62,3 +63,18 @@ def test_heavy_libraries_load_only_where_they_are_used():
     assert not loaded("tracegrade.api.cli.main") & {"sqlalchemy", "pydantic", "grpc"}
     assert "litellm" not in loaded("tracegrade.api.server")
     assert not loaded("tracegrade.api.child, tracegrade.monitors.worker") & {"litellm", "fastapi", "grpc"}
+
+
+def test_reindex_applies_a_new_setting_to_old_traces_and_scores_nothing_again(tmp_path, database_url):
+    trace = a_run(attributes={"app.chat": "chat-1"})
+    with Server(tmp_path, database_url) as server:
+        assert tracegrade("reindex", "--server", server.url).stdout == "Read 0 traces again.\n"
+        server.create("/monitors", name="m", interval_seconds=1, evaluators=[{"evaluator": "step_success_rate"}])
+        server.send(trace.export())
+        before = server.scores(trace.id), server.get("/services")
+    with Server(tmp_path, database_url, TRACEGRADE_SESSION_ATTRIBUTES="other, app.chat") as server:
+        assert server.get("/traces", session_id="chat-1")["items"] == []
+        assert tracegrade("reindex", "--server", server.url).stdout == "Read 1 traces again.\n"
+        (row,) = server.get("/traces", session_id="chat-1", q="what")["items"]
+        assert (row["state"], row["revision"]) == ("settled", 1)
+        assert (server.scores(trace.id), server.get("/services")) == before
