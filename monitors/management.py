@@ -85,7 +85,8 @@ def edit_monitor(connection: Connection, name: str, edit: MonitorEdit, now: int)
 
     _follow_edit_in_queue(connection, monitor_named(connection, name), before, judges)
     changed = {field for field in _DECIDES_RESULTS if getattr(before, field) != getattr(after, field)}
-    if changed if monitor.is_past else "start" in changed and after.start:
+    has_new_start = "start" in changed and after.start is not None
+    if has_new_start or (monitor.is_past and changed):
         start_over(connection, monitor, "edit", now)
     return get_monitor(connection, name)
 

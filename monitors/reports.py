@@ -1,6 +1,6 @@
 """A monitor's summary and time series."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from math import sqrt
 from statistics import NormalDist
@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 from sqlalchemy import Connection
 
 from tracegrade.monitors.monitor import Monitor, monitor_named
+from tracegrade.monitors.tally import Tally, tally
 from tracegrade.monitors.totals import SCORE_UNITS, sum_totals, time_span
 from tracegrade.store.paging import Page, PageRequest, page_by_name
 from tracegrade.store.times import SECOND, TimeRange, Timestamp
@@ -30,15 +31,11 @@ class SeriesRequest(SummaryRequest, PageRequest):
     limit: int = Field(1000, ge=1, le=1000)
 
 
-class Figures(BaseModel):
+class Figures(Tally):
     name: str
-    scored: int
-    skipped: int
-    errors: int
     mean: float | None
     pass_rate: float | None
     pass_rate_interval: tuple[float, float] | None = Field(description="Wilson's 95% interval.")
-    reasons: dict[str, int]
 
 
 class Group(BaseModel):
@@ -110,20 +107,12 @@ def _summed(monitor: Monitor, rows: list[Any], group_by: str | None) -> dict[str
 
 
 def _figures(name: str, rows: list[Any]) -> Figures:
-    statuses: Counter[str] = Counter()
-    reasons: Counter[str] = Counter()
-    for row in rows:
-        statuses[row.status] += row.results
-        if row.reason:
-            reasons[row.reason] += row.results
-    scored, passes = statuses["scored"], sum(row.passes for row in rows)
+    counts = tally((row.status, row.reason, row.results) for row in rows)
+    scored, passes = counts.scored, sum(row.passes for row in rows)
     return Figures(
+        **dict(counts),
         name=name,
-        scored=scored,
-        skipped=statuses["skipped"],
-        errors=statuses["error"],
         mean=sum(row.score_sum for row in rows) / SCORE_UNITS / scored if scored else None,
         pass_rate=passes / scored if scored else None,
         pass_rate_interval=wilson_interval(passes, scored) if scored else None,
-        reasons=reasons,
     )

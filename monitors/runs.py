@@ -10,6 +10,7 @@ from sqlalchemy import ColumnElement, Connection, func, select
 from tracegrade.collector.settling import last_settled_seq
 from tracegrade.monitors.monitor import Monitor, monitor_named, update_monitor
 from tracegrade.monitors.tables import pending_judgements, runs
+from tracegrade.monitors.tally import Tally, tally
 from tracegrade.store.columns import MAX_INTEGER
 from tracegrade.store.errors import Conflict, NotFound
 from tracegrade.store.paging import Page, PageRequest, fetch_page
@@ -32,15 +33,11 @@ class Progress(BaseModel):
     total: int | None = Field(description="Null until the run starts.")
 
 
-class Run(BaseModel):
+class Run(Tally):
     id: int
     trigger: Trigger
     status: RunStatus = Field(description="`partial` if some results are errors, and `failed` if all are.")
     progress: Progress
-    scored: int
-    skipped: int
-    errors: int
-    reasons: dict[str, int]
     created_at: Timestamp
     started_at: Timestamp | None
     finished_at: Timestamp | None
@@ -157,31 +154,22 @@ def _row(connection: Connection, monitor: Monitor, run_id: int) -> Any:
 
 
 def _view(row: Any) -> Run:
-    statuses: Counter[str] = Counter()
-    reasons: Counter[str] = Counter()
-    for key, count in row.counts.items():
-        status, _, reason = key.partition(":")
-        statuses[status] += count
-        if reason:
-            reasons[reason] += count
+    counts = tally((*key.split(":", 1), count) for key, count in row.counts.items())
     is_over = not row.reading and not row.traces_waiting
     return Run(
         **{name: row._mapping[name] for name in ("id", "trigger", "created_at", "started_at")},
-        status=_status(row, statuses, is_over),
+        status=_status(row, counts, is_over),
         progress=Progress(done=row.traces_read - row.traces_waiting, total=row.traces_total),
-        scored=statuses["scored"],
-        skipped=statuses["skipped"],
-        errors=statuses["error"],
-        reasons=reasons,
+        **dict(counts),
         finished_at=row.updated_at if is_over else None,
     )
 
 
-def _status(row: Any, statuses: Counter[str], is_over: bool) -> RunStatus:
+def _status(row: Any, counts: Tally, is_over: bool) -> RunStatus:
     if row.cancelled:
         return "cancelled"
     if not is_over:
         return "running" if row.started_at else "queued"
-    if not statuses["error"]:
+    if not counts.errors:
         return "succeeded"
-    return "failed" if statuses["error"] == statuses.total() else "partial"
+    return "partial" if counts.scored or counts.skipped else "failed"

@@ -1,5 +1,7 @@
 """The commands and their options."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
@@ -20,6 +22,16 @@ def _setting(description: str, default: str, metavar: str) -> Any:
 def _fail(message: str, code: int = 1) -> NoReturn:
     typer.echo(f"tracegrade: {message}", err=True)
     raise typer.Exit(code)
+
+
+@contextmanager
+def _server_errors_in_one_line() -> Iterator[None]:
+    from tracegrade.api.cli.connection import ServerError
+
+    try:
+        yield
+    except ServerError as error:
+        _fail(str(error))
 
 
 def _show_version(wanted: bool) -> None:
@@ -74,23 +86,17 @@ def import_files(
     server: ServerUrl = _DEFAULT_SERVER,
 ) -> None:
     """Load OTLP traces and logs from files: protobuf, JSON or JSON Lines, plain or gzipped."""
-    from tracegrade.api.cli.connection import ServerError
     from tracegrade.api.cli.importing import import_all
 
-    try:
+    with _server_errors_in_one_line():
         all_stored = import_all(files, server)
-    except ServerError as error:
-        _fail(str(error))
     raise typer.Exit(0 if all_stored else 1)
 
 
 @app.command()
 def reindex(server: ServerUrl = _DEFAULT_SERVER) -> None:
     """Read the stored traces again, after an upgrade or a change of --session-attributes."""
-    from tracegrade.api.cli.connection import ServerError
     from tracegrade.api.cli.reindexing import reindex_all
 
-    try:
+    with _server_errors_in_one_line():
         reindex_all(server)
-    except ServerError as error:
-        _fail(str(error))

@@ -225,8 +225,10 @@ class TraceView(_TurnView):
         return [RetrievalView(each) for each in self._of_agent(self._trace.retrievals, agent_span_id, "retrievals")]
 
     def _of_agent(self, calls: list[Any], span_id: str | None, kind: str) -> list[Any]:
+        if span_id is None:
+            return calls
         own = {call for run in self._trace.agents if run.span.id.hex() == span_id for call in getattr(run, kind)}
-        return calls if span_id is None else [call for call in calls if call in own]
+        return [call for call in calls if call in own]
 
     def get_agents(self) -> list[AgentView]:
         return [AgentView(run) for run in self._trace.agents]
