@@ -30,6 +30,11 @@ class LlmCall:
         return None
 
     @property
+    def start(self) -> int:
+        """On the root's clock, as a tool call's is."""
+        return self.span.start + self.span.skew
+
+    @property
     def model(self) -> str | None:
         return to_name(self._fact("model"))
 

@@ -11,9 +11,7 @@ def real_requests(calls: list[LlmCall], wrappers: dict[LlmCall, LlmCall]) -> lis
     for call in calls:  # outer ones come first, so what is known passes down a chain of wrappers
         if (wrapper := wrappers.get(call)) and wrapped[wrapper] == 1:
             call.spans += wrapper.spans[:3]
-    innermost = sorted(
-        (call for call in calls if call not in wrapped), key=lambda call: call.span.start + call.span.skew
-    )
+    innermost = sorted((call for call in calls if call not in wrapped), key=lambda call: call.start)
     requests: list[LlmCall] = []
     for call in innermost:
         if requests and _is_seen_twice(requests[-1], call):

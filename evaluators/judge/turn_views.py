@@ -137,7 +137,7 @@ class AgentView(_TurnView):
     @property
     def steps(self) -> list[Step]:
         asked = [] if self._run.input is None else [Step(f"user: {self._run.input}", self._run.input)]
-        timed = [(call.span.start, _llm_step(call)) for call in self._run.llm_calls]
+        timed = [(call.start, _llm_step(call)) for call in self._run.llm_calls]
         timed += [(call.start, self._tool_step(call)) for call in self._tools()]
         return asked + [step for _, step in sorted(timed, key=lambda pair: pair[0])]
 

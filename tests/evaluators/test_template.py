@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.spans import TraceBuilder, a_run, said
+from tests.support.spans import EPOCH, SECOND, TraceBuilder, a_run, said
 from tracegrade.collector.model import Trace
 from tracegrade.evaluators.judge.placeholder import TemplateError, members, present
 from tracegrade.evaluators.judge.span_views import Lacking
@@ -53,6 +53,18 @@ def test_deduplicated_calls_show_each_message_once():
     trace = a_run(question="First?")
     trace.llm(trace.spans[0], "Second?", "Yes.", history=[said("user", "First?")])
     assert shown("{trace.get_llm_calls(deduplicate_messages=True)[1].input}", trace) == "1. user: Second?"
+
+
+def test_a_remote_agents_steps_stay_in_order_when_its_clock_is_behind():
+    caller, callee = TraceBuilder(), TraceBuilder(EPOCH - 60 * SECOND)
+    callee.id = caller.id
+    expert = callee.agent("expert", caller.agent("front_desk"))
+    callee.llm(expert, "Sum?", "I will add.")
+    callee.tool("sumTool", expert)
+    callee.llm(expert, "Sum?", "5")
+    (target,) = targets(Trace([caller.export(), callee.export(service="back")]), "agent", ["expert"])
+    steps = parse_template("{agent_trace.steps}", "agent").render(target).data
+    assert re.findall(r"^\d\. (\w+):", steps, re.MULTILINE) == ["user", "assistant", "tool", "assistant"]
 
 
 def test_the_history_is_the_earlier_turns():
