@@ -15,7 +15,15 @@ log = logging.getLogger(__name__)
 class Params(BaseModel):
     """One model gives an evaluator's validation, its stored form and its JSON Schema."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, serialize_by_alias=True)
+
+
+class Unusable(ValueError):
+    """An evaluator's definition cannot be saved."""
+
+    def __init__(self, field: str, message: str) -> None:
+        super().__init__(message)
+        self.field = field
 
 
 class Rule(Params):

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection, select
 
-from tracegrade.evaluators.catalogue import RULES
+from tracegrade.evaluators.rules.catalogue import RULES
 from tracegrade.evaluators.judge.judge import JudgeParams
 from tracegrade.evaluators.judge.placeholder import TemplateError
 from tracegrade.evaluators.judge.template import parse_template

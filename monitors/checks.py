@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from sqlalchemy import Connection
 
 from tracegrade.collector.model import Trace
-from tracegrade.evaluators.catalogue import RULES
+from tracegrade.evaluators.rules.catalogue import RULES
 from tracegrade.evaluators.evaluator import Rule
 from tracegrade.evaluators.judge.judge import Judge, JudgeParams
 from tracegrade.evaluators.judge.template import parse_template

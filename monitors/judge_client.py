@@ -6,15 +6,18 @@ import os
 import re
 import warnings
 from collections.abc import Iterable
-from contextlib import AbstractAsyncContextManager, nullcontext
-from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
-from tracegrade.evaluators.judge.client import Completion
-from tracegrade.evaluators.outcomes import Failure
-from tracegrade.monitors.providers import Provider, route_of
+from tracegrade.evaluators.judge.client import Completion, Request
+from tracegrade.evaluators.outcomes import Failure, Usage
+from tracegrade.monitors.provider import Provider, route_of
+from tracegrade.store.vault import Sealed, Vault
 
+UNREADABLE_SECRETS = (
+    "The provider's key was encrypted under another secret. Start the server with the earlier secret.key or "
+    "TRACEGRADE_SECRET_KEY, or give the provider its key again."
+)
 # Given no key, litellm would take one from the environment.
 _NO_KEY = "no-key"
 _AMBIENT_HEADERS = {
@@ -46,34 +49,45 @@ def _litellm() -> Any:
     return litellm
 
 
-@dataclass(frozen=True, slots=True)
 class LiteLlmClient:
-    provider: Provider
-    slots: AbstractAsyncContextManager[Any] = field(default_factory=nullcontext)
+    def __init__(self, provider: Provider, vault: Vault) -> None:
+        self.provider = provider
+        self._vault = vault
 
-    async def complete(
-        self, prompt: str, *, temperature: float | None, max_tokens: int, timeout_seconds: float
-    ) -> Completion | Failure:
+    @property
+    def context_tokens(self) -> int | None:
+        return self.provider.known_context_tokens()
+
+    @cached_property
+    def _secrets(self) -> dict[str, Any]:
+        return {"api_key": None, "headers": {}} | (
+            self._vault.open(self.provider.sealed) if self.provider.sealed else {}
+        )
+
+    async def complete(self, request: Request) -> Completion | Failure:
+        try:
+            _ = self._secrets
+        except Sealed:
+            return Failure("judge_rejected", UNREADABLE_SECRETS, can_pass=True)
         litellm = await asyncio.to_thread(_litellm)
         known = _refused_params.setdefault((self.provider.model, self.provider.api_base), set())
-        async with self.slots:
-            refused = set(known)
-            while True:
-                limit = "max_completion_tokens" if "max_tokens" in refused else "max_tokens"
-                params: dict[str, Any] = {limit: max_tokens}
-                if temperature is not None and "temperature" not in refused:
-                    params["temperature"] = temperature
-                try:
-                    completion = await self._request(litellm, prompt, timeout_seconds, params)
-                except (TimeoutError, litellm.Timeout):
-                    return Failure("timeout", f"The judge gave no answer in {timeout_seconds:g} s.", can_pass=True)
-                except Exception as error:
-                    if (param := _refused_param(error)) not in params:
-                        return self._failure(error)
-                    refused.add(str(param))
-                else:
-                    known |= refused  # only now: an error may just have repeated a trace that mentions the word
-                    return completion
+        refused = set(known)
+        while True:
+            limit = "max_completion_tokens" if "max_tokens" in refused else "max_tokens"
+            params: dict[str, Any] = {limit: request.max_tokens}
+            if request.temperature is not None and "temperature" not in refused:
+                params["temperature"] = request.temperature
+            try:
+                completion = await self._request(litellm, request.prompt, request.timeout_seconds, params)
+            except (TimeoutError, litellm.Timeout):
+                return Failure("timeout", f"The judge gave no answer in {request.timeout_seconds:g} s.", can_pass=True)
+            except Exception as error:
+                if (param := _refused_param(error)) not in params:
+                    return self._failure(error)
+                refused.add(str(param))
+            else:
+                known |= refused  # only now: an error may just have repeated a trace that mentions the word
+                return completion
 
     async def _request(self, litellm: Any, prompt: str, timeout_seconds: float, params: dict[str, Any]) -> Completion:
         messages = [{"role": "user", "content": prompt}]
@@ -82,11 +96,17 @@ class LiteLlmClient:
                 messages=messages, timeout=timeout_seconds, max_retries=0, **params, **self._address()
             )
         choice = response.choices[0]
-        return Completion(self._scrubbed(choice.message.content or ""), choice.finish_reason == "length")
+        read, written, price = (
+            response.usage.prompt_tokens,
+            response.usage.completion_tokens,
+            self.provider.known_price(),
+        )
+        usage = Usage(read, written, price and price.cost(read, written))
+        return Completion(self._scrubbed(choice.message.content or ""), usage, choice.finish_reason == "length")
 
     def _address(self) -> dict[str, Any]:
         provider = self.provider
-        secrets = provider.secret_values()
+        secrets = self._secrets
         address = {
             "model": provider.model,
             "api_base": provider.api_base,
@@ -116,7 +136,7 @@ class LiteLlmClient:
 
     def _scrubbed(self, text: str) -> str:
         """Providers repeat a key in their errors, and anything that they say may be stored and shown."""
-        own = self.provider.secret_values()
+        own = self._secrets
         given = [own["api_key"] or "", *own["headers"].values()]
         secrets = {*given, *(_SCHEME.sub("", value) for value in given), *_environment_secrets()}
         for secret in sorted(secrets, key=len, reverse=True):

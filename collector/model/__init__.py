@@ -6,6 +6,7 @@ from tracegrade.collector.dialects.registry import application_name
 from tracegrade.collector.dialects.span import Kind, Span, plain_attributes
 from tracegrade.collector.json_text import as_text
 from tracegrade.collector.model.agent_run import AgentRun
+from tracegrade.collector.model.conversation import Conversation
 from tracegrade.collector.model.llm_call import LlmCall
 from tracegrade.collector.model.retrieval import Document, Retrieval
 from tracegrade.collector.model.span_facts import duration_ms, error_message, error_type, has_failed
@@ -16,6 +17,7 @@ from tracegrade.store.times import to_rfc3339 as timestamp
 
 __all__ = [
     "AgentRun",
+    "Conversation",
     "Document",
     "Kind",
     "LlmCall",

@@ -111,6 +111,11 @@ class Turn:
         return any(has_failed(span) for span in self._path_to(last))
 
     @property
+    def awaiting_input(self) -> bool:
+        """The run paused for a person's approval or answer."""
+        return False
+
+    @property
     def input_tokens(self) -> int | None:
         return self._total([call.input_tokens for call in self.llm_calls])
 

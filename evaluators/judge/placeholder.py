@@ -13,13 +13,15 @@ from functools import cache
 from types import NoneType, UnionType
 from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
 
-from tracegrade.evaluators.judge.text import NOTHING
+from tracegrade.evaluators.evaluator import Unusable
+from tracegrade.evaluators.views.text import NOTHING
 
 _ALLOWED = 'A placeholder holds only attributes, indexes such as [0] or ["key"], and listed methods.'
 
 
-class TemplateError(ValueError):
-    pass
+class TemplateError(Unusable):
+    def __init__(self, message: str) -> None:
+        super().__init__("prompt", message)
 
 
 class _Member(NamedTuple):

@@ -4,23 +4,16 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import sha256
-from typing import Any
 
 from tracegrade.evaluators.judge.placeholder import Placeholder, TemplateError, parse_placeholder
-from tracegrade.evaluators.judge.span_views import LlmView
-from tracegrade.evaluators.judge.text import MAX_VALUE_CHARACTERS, cut, readable
-from tracegrade.evaluators.judge.turn_views import AgentView, TraceView
 from tracegrade.evaluators.targets import Level, Target
+from tracegrade.evaluators.views.scope import ROOTS, scope_of
+from tracegrade.evaluators.views.text import MAX_VALUE_CHARACTERS, cut, readable
 
 _OPENING = re.compile(r"\{(?=[^\W\d])")
 _SPACED = re.compile(r"\{ {1,4}((?:trace|agent_trace|llm_span)\.[\w.()]+)")
 _MAX_PLACEHOLDER_LENGTH = 200
 _MAX_PLACEHOLDERS = 50
-ROOTS: dict[Level, dict[str, type]] = {
-    "trace": {"trace": TraceView},
-    "agent": {"trace": TraceView, "agent_trace": AgentView},
-    "llm": {"trace": TraceView, "llm_span": LlmView},
-}
 _INSTRUCTIONS = """
 
 ---
@@ -45,11 +38,7 @@ class Template:
 
     def render(self, target: Target) -> Prompt:
         """Raises `Lacking` if the trace does not have what a placeholder needs."""
-        scope: dict[str, Any] = {
-            "trace": TraceView(target.trace),
-            "agent_trace": target.run and AgentView(target.run),
-            "llm_span": target.call and LlmView(target.call),
-        }
+        scope = scope_of(target)
         values = {part: part.value(scope) for part in self.parts if isinstance(part, Placeholder)}
         texts = {part: cut(readable(value), MAX_VALUE_CHARACTERS) for part, value in values.items()}
         data = "\n".join(texts.values())

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from tests.support.spans import EPOCH, SECOND, TraceBuilder, a_run, said
 from tracegrade.collector.model import Trace
 from tracegrade.evaluators.judge.placeholder import TemplateError, members, present
-from tracegrade.evaluators.judge.span_views import Lacking
 from tracegrade.evaluators.judge.template import ROOTS, parse_template
 from tracegrade.evaluators.targets import targets
+from tracegrade.evaluators.views.spans import Lacking
 
 REPOSITORY = Path(__file__).parents[2]
 

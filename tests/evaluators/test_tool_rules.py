@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 
 from tests.support.spans import TraceBuilder, a_run
 from tracegrade.evaluators.outcomes import Score, Skip
-from tracegrade.evaluators.targets import targets
-from tracegrade.evaluators.tool_rules import (
+from tracegrade.evaluators.rules.tools import (
     SequenceAdherence,
     StepSuccessRate,
     ToolCoverage,
     longest_common_subsequence,
 )
+from tracegrade.evaluators.targets import targets
 
 
 def outcome(rule, trace):

@@ -7,7 +7,9 @@ from typing import Any
 
 from tracegrade.collector import model
 from tracegrade.collector.model import Message, ToolCall, ToolDefinition, ToolRequest
-from tracegrade.evaluators.judge.span_views import (
+from tracegrade.evaluators.outcomes import Skip
+from tracegrade.evaluators.rules.tools import CALLS_NOT_CAPTURED
+from tracegrade.evaluators.views.spans import (
     Lacking,
     LlmView,
     RetrievalView,
@@ -17,9 +19,7 @@ from tracegrade.evaluators.judge.span_views import (
     not_captured,
     token_usage,
 )
-from tracegrade.evaluators.judge.text import numbered, readable, reply_text, tool_call_text
-from tracegrade.evaluators.outcomes import Skip
-from tracegrade.evaluators.tool_rules import CALLS_NOT_CAPTURED
+from tracegrade.evaluators.views.text import numbered, readable, reply_text, tool_call_text
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from typing import Any
 
 from tracegrade.collector import model
 from tracegrade.collector.model import Document, Message, ToolDefinition
-from tracegrade.evaluators.judge.text import numbered, readable, reply_text, tool_call_text
 from tracegrade.evaluators.outcomes import Skip
+from tracegrade.evaluators.views.text import numbered, readable, reply_text, tool_call_text
 
 
 class Lacking(Exception):

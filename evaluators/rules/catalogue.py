@@ -1,6 +1,6 @@
 """The built-in evaluators."""
 
 from tracegrade.evaluators.evaluator import Rule
-from tracegrade.evaluators.tool_rules import SequenceAdherence, StepSuccessRate, ToolCoverage
+from tracegrade.evaluators.rules.tools import SequenceAdherence, StepSuccessRate, ToolCoverage
 
 RULES: dict[str, type[Rule]] = {rule.id: rule for rule in (StepSuccessRate, ToolCoverage, SequenceAdherence)}

@@ -1,0 +1,50 @@
+"""The turns of one session, seen as one long turn."""
+
+from collections.abc import Iterable
+
+from tracegrade.collector.model.lazy import lazy
+from tracegrade.collector.model.llm_call import LlmCall
+from tracegrade.collector.model.trace import Trace
+from tracegrade.collector.model.turn import Turn
+
+
+class Conversation(Turn):
+    def __init__(self, turns: Iterable[Trace]) -> None:
+        """There must be at least one turn."""
+        self.turns = sorted(turns, key=lambda turn: turn.start_time)
+        self.last = self.turns[-1]
+        self.span = self.last.span
+        self.llm_calls = [call for turn in self.turns for call in turn.llm_calls]
+        self.tool_calls = [call for turn in self.turns for call in turn.tool_calls]
+        self.retrievals = [each for turn in self.turns for each in turn.retrievals]
+        self.unknown_tool_calls = any(turn.unknown_tool_calls for turn in self.turns)
+
+    @property
+    def session_id(self) -> str | None:
+        return self.last.session_id
+
+    @lazy
+    def input(self) -> str | None:
+        return self.turns[0].input
+
+    @lazy
+    def output(self) -> str | None:
+        return self.last.output
+
+    @property
+    def answering_call(self) -> LlmCall | None:
+        return self.last.answering_call
+
+    @property
+    def duration_ms(self) -> float | None:
+        """The agent's time alone, without the user's between turns."""
+        durations = [turn.duration_ms for turn in self.turns]
+        return None if None in durations else sum(filter(None, durations))
+
+    @property
+    def error(self) -> bool:
+        return self.last.error
+
+    @property
+    def awaiting_input(self) -> bool:
+        return self.last.awaiting_input

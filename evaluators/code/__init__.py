@@ -1,0 +1,1 @@
+"""Users' own Python evaluators, run in a sandbox."""

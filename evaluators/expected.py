@@ -1,0 +1,22 @@
+"""What a test case says should happen. A suite supplies it; a monitor has none."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True, slots=True)
+class ExpectedCall:
+    name: str
+    arguments: Any = None  # None: the case does not say, so any will do
+
+
+@dataclass(frozen=True, slots=True)
+class Expected:
+    """None wherever the case is silent. An empty `tool_calls` says that no tool should be called."""
+
+    answer: str | None = None
+    tool_calls: tuple[ExpectedCall, ...] | None = None
+    prohibited: tuple[str, ...] = ()
+    max_latency_ms: float | None = None
+    max_tokens: int | None = None
+    max_iterations: int | None = None

@@ -1,0 +1,43 @@
+"""What defines a judge. The built-in ones and users' own are the same kind of data."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from tracegrade.evaluators.declared import Declared, with_declared
+from tracegrade.evaluators.evaluator import Params
+from tracegrade.evaluators.judge.template import parse_template
+from tracegrade.evaluators.targets import Level
+
+Need = Literal["evidence", "retrievals", "errors"]
+
+
+class JudgeParams(Params):
+    provider: str | None = Field(None, max_length=128, description="The name of a stored provider.")
+    model: str | None = Field(
+        None,
+        min_length=1,
+        max_length=256,
+        description="A model in litellm's spelling. With no provider, its key comes from the server's environment.",
+    )
+    temperature: float | None = Field(0.0, ge=0, le=2, description="Null leaves it to the model.")
+    max_tokens: int = Field(1024, ge=1, le=200_000, description="The limit on the judge's reply.")
+    max_retries: int = Field(2, ge=0, le=10, description="Further tries at once, after an outage or a bad reply.")
+    timeout_seconds: float = Field(60, gt=0, le=600, description="How long one try may take.")
+    threshold: float = Field(0.8, ge=0, le=1, description="The lowest score that passes.")
+
+
+class JudgeSpec(BaseModel):
+    kind: Literal["llm_judge"] = "llm_judge"
+    level: Level = "trace"
+    description: str = ""
+    prompt: str
+    params: Declared = Field(default_factory=dict)
+    needs: Need | None = None
+
+    def check(self) -> None:
+        """Raises `Unusable`."""
+        parse_template(self.prompt, self.level)
+
+    def params_model(self) -> type[JudgeParams]:
+        return with_declared(JudgeParams, self.params)

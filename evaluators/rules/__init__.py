@@ -1,0 +1,1 @@
+"""The built-in rules: evaluators that need nothing but the trace."""

@@ -1,0 +1,1 @@
+"""The objects through which prompts and users' code see a trace."""

@@ -1,0 +1,116 @@
+"""A provider: where a judge's model is, its limits and prices, and the key to it."""
+
+from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, Field, SecretStr, StringConstraints, field_validator, model_validator
+
+from tracegrade.evaluators.models import Price, model_facts
+from tracegrade.monitors.fields import Definition, Name
+from tracegrade.store.errors import Invalid
+
+# The litellm routes that authenticate with the key they are given and with nothing else. Others also look for
+# credentials in the environment, in files or at a cloud's metadata service, and would send those to `api_base`.
+ROUTES_WITH_OWN_ADDRESS = (
+    *("openai", "azure", "azure_ai", "anthropic", "gemini", "ollama", "ollama_chat", "hosted_vllm", "litellm_proxy"),
+    *("openrouter", "groq", "mistral", "deepseek", "together_ai", "xai", "lm_studio"),
+)
+_HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{1,128}$")]
+
+
+class ProviderSettings(BaseModel):
+    model: str = Field(min_length=1, max_length=256, description="In litellm's spelling, such as openai/gpt-4o-mini.")
+    api_base: str | None = Field(None, max_length=2000, description="With this, no key of the server's is ever sent.")
+    api_version: str | None = Field(None, max_length=64)
+    max_concurrency: int = Field(8, ge=1, le=1000, description="Calls in flight at once, for each worker.")
+    requests_per_minute: int | None = Field(None, ge=1, le=10**9, description="Across all workers.")
+    tokens_per_minute: int | None = Field(None, ge=1, le=10**12, description="Of prompts plus their `max_tokens`.")
+    price: Price | None = Field(None, description="In place of the model's list price.")
+    context_tokens: int | None = Field(None, ge=512, le=10**8, description="In place of the model's listed size.")
+
+    def address(self) -> tuple[str | None, ...]:
+        """Where a secret would go."""
+        return route_of(self.model), self.api_base
+
+    def known_price(self) -> Price | None:
+        return self.price or model_facts(self.model).price
+
+    def known_context_tokens(self) -> int | None:
+        return self.context_tokens or model_facts(self.model).context_tokens
+
+
+class Credentials(Definition):
+    """Write-only. Each that is left out of a PUT stays."""
+
+    api_key: SecretStr | None = Field(None, max_length=16_000, description="Write-only. Left out of a PUT, it stays.")
+    headers: dict[_HeaderName, SecretStr] = Field(
+        default_factory=dict, max_length=32, description="Write-only, likewise."
+    )
+
+    @field_validator("api_key", "headers")
+    @classmethod
+    def _fits_in_a_header(cls, secret: Any) -> Any:
+        for value in secret.values() if isinstance(secret, dict) else filter(None, [secret]):
+            text = value.get_secret_value()
+            if not (text.isascii() and text.isprintable()) or text != text.strip():
+                raise ValueError("Give printable ASCII, with no line break and no space at either end")
+            if text.startswith(("os.environ/", "oidc/")):  # litellm would look these up on the server
+                raise ValueError("Give the value itself, not a reference to the server's environment")
+        return secret
+
+    def secret_values(self) -> dict[str, Any]:
+        """Those that are set, in the clear."""
+
+        def clear(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {name: clear(each) for name, each in value.items()}
+            return value and value.get_secret_value()
+
+        return {field: value for field in Credentials.model_fields if (value := clear(getattr(self, field)))}
+
+
+class ProviderEdit(Credentials, ProviderSettings):
+    name: Name | None = None
+
+    @field_validator("model")
+    @classmethod
+    def _names_a_model(cls, model: str) -> str:
+        if not all(model.split("/")) or model != model.strip():
+            raise ValueError("Give VENDOR/MODEL, such as openai/gpt-4o-mini")
+        return model
+
+    @field_validator("api_base")
+    @classmethod
+    def _plain_url(cls, api_base: str | None) -> str | None:
+        url = urlsplit(api_base or "")
+        if api_base is not None and (url.scheme not in ("http", "https") or not url.hostname):
+            raise ValueError("Give an http or https URL, such as http://127.0.0.1:8080/v1")
+        if url.username or url.password or url.query:
+            raise ValueError("This URL is shown to users, so it takes no password or query. Use api_key or headers")
+        return api_base
+
+
+class NewProvider(ProviderEdit):
+    name: Name
+
+    @model_validator(mode="after")
+    def _keeps_server_keys_at_home(self) -> Self:
+        if self.api_base and route_of(self.model) not in ROUTES_WITH_OWN_ADDRESS:
+            raise Invalid(
+                "model",
+                f"With api_base, start the model with one of {'/, '.join(ROUTES_WITH_OWN_ADDRESS)}/. "
+                "For any OpenAI-compatible server, write openai/MODEL.",
+            )
+        return self
+
+
+class Provider(ProviderSettings):
+    """As judges use it. Its secrets stay encrypted until a call is made."""
+
+    name: str  # of a model that has its key from the environment, "model:" and the model
+    sealed: str | None = Field(None, repr=False)
+
+
+def route_of(model: str) -> str:
+    """litellm takes a bare model name for OpenAI's, and so do we."""
+    return model.partition("/")[0] if "/" in model else "openai"
