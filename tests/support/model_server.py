@@ -2,7 +2,7 @@
 
 import json
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 GOOD = '{"explanation": "Fine.", "score": 1}'
@@ -23,6 +23,8 @@ class Call:
 class Refusal:
     status: int
     message: str = "No."
+    headers: dict = field(default_factory=dict)
+    body: dict | str | None = None  # in place of the usual error document; text is sent as it is
 
 
 @dataclass
@@ -60,17 +62,21 @@ class _Handler(BaseHTTPRequestHandler):
         call = Call(self.path, {name.lower(): value for name, value in self.headers.items()}, body)
         self.server.calls.append(call)
         answer = self.server.script(call)
+        headers = {"content-type": "application/json"}
         if isinstance(answer, Refusal):
-            status, document = answer.status, {"error": {"message": answer.message, "type": "error"}}
+            usual = {"error": {"message": answer.message, "type": "error"}}
+            status, document = answer.status, usual if answer.body is None else answer.body
+            headers |= answer.headers
         else:
             reply = answer if isinstance(answer, Reply) else Reply(answer)
             message = {"role": "assistant", "content": reply.text}
             choices = [{"index": 0, "message": message, "finish_reason": reply.finish_reason}]
             usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
             status, document = 200, {"id": "1", "object": "chat.completion", "choices": choices, "usage": usage}
-        encoded = json.dumps(document).encode()
+        encoded = (document if isinstance(document, str) else json.dumps(document)).encode()
         self.send_response(status)
-        self.send_header("content-type", "application/json")
+        for name, value in headers.items():
+            self.send_header(name, value)
         self.send_header("content-length", str(len(encoded)))
         self.end_headers()
         self.wfile.write(encoded)
