@@ -35,6 +35,16 @@ class JudgeSpec(BaseModel):
     params: Declared = Field(default_factory=dict)
     needs: Need | None = None
 
+    @property
+    def uses_history(self) -> bool:
+        """Whether the judge should be given `Target.earlier`."""
+        return self.needs == "evidence" or parse_template(self.prompt, self.level).names("trace", "history")
+
+    @property
+    def needs_case(self) -> bool:
+        """Whether it can only judge a test case."""
+        return parse_template(self.prompt, self.level).names("expected")
+
     def check(self) -> None:
         """Raises `Unusable`."""
         parse_template(self.prompt, self.level)

@@ -36,6 +36,11 @@ class Prompt:
 class Template:
     parts: tuple[str | Placeholder, ...]
 
+    def names(self, *path: str) -> bool:
+        """Whether a placeholder starts with this root and these members."""
+        paths = ((part.root, *(step.key for step in part.steps)) for part in self.parts if not isinstance(part, str))
+        return any(each[: len(path)] == path for each in paths)
+
     def render(self, target: Target) -> Prompt:
         """Raises `Lacking` if the trace does not have what a placeholder needs."""
         scope = scope_of(target)
