@@ -14,7 +14,7 @@ from types import NoneType, UnionType
 from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
 
 from tracegrade.evaluators.evaluator import Unusable
-from tracegrade.evaluators.views.text import NOTHING
+from tracegrade.evaluators.views.cutting import NOTHING
 
 _ALLOWED = 'A placeholder holds only attributes, indexes such as [0] or ["key"], and listed methods.'
 
@@ -39,6 +39,10 @@ class _Step(NamedTuple):
 class Placeholder:
     root: str
     steps: tuple[_Step, ...]
+
+    @property
+    def path(self) -> tuple[str | int, ...]:
+        return (self.root, *(step.key for step in self.steps))
 
     def value(self, scope: Mapping[str, Any]) -> Any:
         value = scope[self.root]

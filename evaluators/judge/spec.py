@@ -5,11 +5,11 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from tracegrade.evaluators.declared import Declared, with_declared
-from tracegrade.evaluators.evaluator import Params
-from tracegrade.evaluators.judge.template import parse_template
+from tracegrade.evaluators.evaluator import Params, Unusable
+from tracegrade.evaluators.judge.needs import Need
+from tracegrade.evaluators.judge.template import Template, parse_template
 from tracegrade.evaluators.targets import Level
-
-Need = Literal["evidence", "retrievals", "errors"]
+from tracegrade.evaluators.views.scope import ROOTS
 
 
 class JudgeParams(Params):
@@ -27,6 +27,15 @@ class JudgeParams(Params):
     threshold: float = Field(0.8, ge=0, le=1, description="The lowest score that passes.")
 
 
+class NeedyJudgeParams(JudgeParams):
+    on_missing_context: Literal["skip", "zero"] = Field(
+        "skip", description="What a trace gets if it has none of what the judge needs."
+    )
+
+
+_TAKEN_NAMES = {*NeedyJudgeParams.model_fields, *(root for roots in ROOTS.values() for root in roots)}
+
+
 class JudgeSpec(BaseModel):
     kind: Literal["llm_judge"] = "llm_judge"
     level: Level = "trace"
@@ -38,16 +47,22 @@ class JudgeSpec(BaseModel):
     @property
     def uses_history(self) -> bool:
         """Whether the judge should be given `Target.earlier`."""
-        return self.needs == "evidence" or parse_template(self.prompt, self.level).names("trace", "history")
+        return self.needs == "evidence" or self.template().names("trace", "history")
 
     @property
     def needs_case(self) -> bool:
         """Whether it can only judge a test case."""
-        return parse_template(self.prompt, self.level).names("expected")
+        return self.template().names("expected")
+
+    def template(self) -> Template:
+        return parse_template(self.prompt, self.level, tuple(self.params))
 
     def check(self) -> None:
         """Raises `Unusable`."""
-        parse_template(self.prompt, self.level)
+        for name in self.params:
+            if name in _TAKEN_NAMES:
+                raise Unusable(f"params.{name}", f"'{name}' already has a meaning in a judge. Choose another name.")
+        self.template()
 
     def params_model(self) -> type[JudgeParams]:
-        return with_declared(JudgeParams, self.params)
+        return with_declared(NeedyJudgeParams if self.needs else JudgeParams, self.params)

@@ -7,7 +7,7 @@ from typing import Any
 from tracegrade.collector import model
 from tracegrade.collector.model import Document, Message, ToolDefinition
 from tracegrade.evaluators.outcomes import Skip
-from tracegrade.evaluators.views.text import numbered, readable, reply_text, tool_call_text
+from tracegrade.evaluators.views.text import readable, reply_text, tool_call_text
 
 
 class Lacking(Exception):
@@ -188,7 +188,7 @@ class LlmView(SpanView):
         return self._said_by("tool")
 
     def format_messages(self) -> str:
-        return numbered(map(readable, self.input))
+        return readable(self.input)
 
     def _said_by(self, role: str) -> list[Message]:
         return [message for message in self.input if message.role == role]

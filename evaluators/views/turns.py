@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from tracegrade.collector import model
-from tracegrade.collector.model import Message, ToolCall, ToolDefinition, ToolRequest
+from tracegrade.collector.model import AgentRun, Message, ToolCall, ToolDefinition, ToolRequest
 from tracegrade.evaluators.outcomes import Skip
 from tracegrade.evaluators.rules.tools import CALLS_NOT_CAPTURED
+from tracegrade.evaluators.views.cutting import Listing
 from tracegrade.evaluators.views.spans import (
     Lacking,
     LlmView,
@@ -19,7 +22,7 @@ from tracegrade.evaluators.views.spans import (
     not_captured,
     token_usage,
 )
-from tracegrade.evaluators.views.text import numbered, readable, reply_text, tool_call_text
+from tracegrade.evaluators.views.text import handoff_text, readable, reply_text, tool_call_text
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class TurnMetrics:
 
 @dataclass(frozen=True)
 class Step:
-    """The user's message, a reply of the model, or a tool call. Members of the other two kinds are empty."""
+    """The user's message, a reply of the model, a tool call or a search. Members of the other kinds are empty."""
 
     _text: str
     content: str | None
@@ -51,7 +54,16 @@ class Step:
         return self._text
 
 
-class _TurnView:
+def no_answer(turn: model.Turn) -> str:
+    if turn.awaiting_input:
+        return "(no answer: the run paused for a person's reply)"
+    if turn.error:
+        cause = model.error_message(turn.span)
+        return f"(no answer: the run failed{f' with {cause}' if cause else ''})"
+    return "(no answer was recorded)"
+
+
+class TurnView:
     _turn: model.Turn
 
     @property
@@ -75,6 +87,15 @@ class _TurnView:
         errors = sum(call.error for call in turn.llm_calls) + sum(bool(call.error) for call in turn.tool_calls)
         return TurnMetrics(turn.duration_ms, token_usage(turn), errors, bool(errors) or turn.error)
 
+    def format_answer(self) -> str:
+        """The output. Where the run gave none, a note that says so, for a judge to whom that is a finding."""
+        try:
+            return self.output
+        except Lacking as lacking:
+            if lacking.skip.reason != "no_output":
+                raise
+            return no_answer(self._turn)
+
     def _tools(self) -> list[ToolCall]:
         if self._turn.unknown_tool_calls:
             raise Lacking(CALLS_NOT_CAPTURED)
@@ -84,13 +105,20 @@ class _TurnView:
         return [call for call in self._tools() if not call.internal]
 
     def __str__(self) -> str:
-        calls = numbered(map(tool_call_text, self._own_tools()))
+        calls = Listing.of(map(tool_call_text, self._own_tools()))
         return f"input: {readable(self._turn.input)}\ntool calls: {calls}\noutput: {readable(self._turn.output)}"
 
 
-class AgentView(_TurnView):
-    def __init__(self, run: model.AgentRun) -> None:
+class AgentView(TurnView):
+    def __init__(self, run: AgentRun) -> None:
         self._turn = self._run = run
+
+    @cached_property
+    def _delegates(self) -> dict[ToolCall | None, list[AgentRun]]:
+        called: dict[ToolCall | None, list[AgentRun]] = {}
+        for run in self._run.sub_agents:
+            called.setdefault(run.called_by, []).append(run)
+        return called
 
     @property
     def name(self) -> str:
@@ -135,10 +163,17 @@ class AgentView(_TurnView):
         return next((call.offered_tools for call in self._run.llm_calls), None)
 
     @property
+    def handed_over(self) -> list[Message]:
+        """What it was shown of other agents' work on this turn, before its own first step."""
+        shown = next((call.conversation for call in self._run.llm_calls), None) or []
+        return [message for message in shown if message.role != "system"][len(self._run.history or ()) + 1 :]
+
+    @property
     def steps(self) -> list[Step]:
         asked = [] if self._run.input is None else [Step(f"user: {self._run.input}", self._run.input)]
         timed = [(call.start, _llm_step(call)) for call in self._run.llm_calls]
         timed += [(call.start, self._tool_step(call)) for call in self._tools()]
+        timed += [(each.span.start + each.span.skew, _search_step(each)) for each in self._run.retrievals]
         return asked + [step for _, step in sorted(timed, key=lambda pair: pair[0])]
 
     def get_tool_steps(self) -> list[Step]:
@@ -154,11 +189,13 @@ class AgentView(_TurnView):
         return [AgentView(run) for run in self._run.sub_agents]
 
     def format_steps(self) -> str:
-        return numbered(map(str, self.steps))
+        return Listing.of(map(str, self.steps), "step")
 
     def _tool_step(self, call: ToolCall) -> Step:
+        delegates = self._delegates.get(call, []) if call.internal else []
+        answers = [run.output for run in delegates if run.output]
         return Step(
-            f"{'handoff' if call.internal else 'tool'}: {tool_call_text(call)}",
+            f"handoff: {handoff_text(call, answers)}" if call.internal else f"tool: {tool_call_text(call)}",
             None if call.result is None else readable(call.result),
             tool_name=call.name,
             tool_call_id=call.call_id,
@@ -166,11 +203,15 @@ class AgentView(_TurnView):
             tool_output=call.result,
             error=(call.error_message or "failed") if call.error else None,
             duration_ms=ToolView(call).metrics.duration_ms,
-            nested_traces=[AgentView(run) for run in self._run.sub_agents if call.internal and run.called_by is call],
+            nested_traces=[AgentView(run) for run in delegates],
         )
 
     def __str__(self) -> str:
         return f"agent {self.name}\n{super().__str__()}"
+
+
+def _search_step(retrieval: model.Retrieval) -> Step:
+    return Step(str(RetrievalView(retrieval)), readable(retrieval.documents))
 
 
 def _llm_step(call: model.LlmCall) -> Step:
@@ -185,9 +226,10 @@ def _llm_step(call: model.LlmCall) -> Step:
     )
 
 
-class TraceView(_TurnView):
-    def __init__(self, trace: model.Trace) -> None:
+class TraceView(TurnView):
+    def __init__(self, trace: model.Trace, earlier: Sequence[Message] = ()) -> None:
         self._turn = self._trace = trace
+        self._earlier = earlier
 
     @property
     def trace_id(self) -> str:
@@ -198,8 +240,14 @@ class TraceView(_TurnView):
         return model.timestamp(self._trace.start_time)
 
     @property
-    def history(self) -> list[Message] | None:
-        return self._trace.history
+    def history(self) -> list[Message]:
+        return self._trace.history or list(self._earlier)
+
+    @property
+    def system_prompt(self) -> str | None:
+        """Of the model call that answered."""
+        call = self._trace.answering_call
+        return call.system_prompt if call else None
 
     @property
     def spans(self) -> list[SpanView]:
@@ -234,7 +282,7 @@ class TraceView(_TurnView):
         return [AgentView(run) for run in self._trace.agents]
 
     def format_evidence(self) -> str:
-        return numbered(map(str, (*self.get_tool_calls(), *self.get_retrievals())))
+        return Listing.of(map(str, (*self.get_tool_calls(), *self.get_retrievals())))
 
     def format_spans(self) -> str:
         depths: dict[model.Span | None, int] = {None: -1}
