@@ -72,7 +72,7 @@ def parse_placeholder(source: str, roots: Mapping[str, type]) -> Placeholder:
 
 @cache
 def members(view: Any) -> dict[str, _Member]:
-    if not (inspect.isclass(view) and view.__module__.startswith("tracegrade.")):
+    if not (inspect.isclass(view) and view.__module__.startswith("tracegrade.")) or issubclass(view, str):
         return {}
     found = {name: _Member(hint, None) for name, hint in get_type_hints(view).items()}
     for name, member in inspect.getmembers(view):

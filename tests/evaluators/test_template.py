@@ -13,6 +13,7 @@ from tracegrade.evaluators.judge.template import parse_template
 from tracegrade.evaluators.targets import targets
 from tracegrade.evaluators.views.scope import ROOTS
 from tracegrade.evaluators.views.spans import Lacking
+from tracegrade.evaluators.views.turns import TraceView
 
 REPOSITORY = Path(__file__).parents[2]
 
@@ -178,3 +179,7 @@ def test_an_agents_steps_include_its_searches():
     (target,) = targets(recorded("haystack/rag.pb"), "agent")
     steps = parse_template("{agent_trace.steps}", "agent").fill(target, {}).prompt().data
     assert "2. search for What is 7 plus 8? found:" in steps
+
+
+def test_formatted_text_is_a_plain_value_to_whoever_reflects_on_it():
+    assert members(type(TraceView(a_run().read()).format_evidence())) == {}
