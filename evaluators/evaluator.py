@@ -11,6 +11,8 @@ from tracegrade.evaluators.targets import Level, Target
 
 log = logging.getLogger(__name__)
 
+_UNFINISHED = ("agent_unavailable", "awaiting_input")
+
 
 class Params(BaseModel):
     """One model gives an evaluator's validation, its stored form and its JSON Schema."""
@@ -32,15 +34,24 @@ class Rule(Params):
     id: ClassVar[str]
     version: ClassVar[int] = 1
     levels: ClassVar[tuple[Level, ...]]  # the first is the default
+    failure_is_final: ClassVar[bool] = False  # nothing later can undo it, so it stands though the run never finished
 
     @abstractmethod
     def evaluate(self, target: Target) -> Score | Skip: ...
 
+    def needs_case(self) -> tuple[str, str] | None:
+        """If these params leave nothing to check without a test case: the param to give, and what to give it."""
+        return None
+
     def run(self, target: Target) -> Outcome:
+        foregone = target.foregone
+        if foregone and not (self.failure_is_final and foregone.reason in _UNFINISHED):
+            return foregone
         try:
-            return target.foregone or self.evaluate(target)
+            outcome = self.evaluate(target)
         except Exception as error:
             return crashed(error, target)
+        return foregone if foregone and outcome.passed is not False else outcome
 
 
 def crashed(error: Exception, target: Target) -> Failure:

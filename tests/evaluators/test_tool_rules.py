@@ -5,15 +5,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.spans import TraceBuilder, a_run
+from tests.support.spans import EPOCH, SECOND, TraceBuilder, a_run
+from tracegrade.evaluators.expected import Expected, ExpectedCall
 from tracegrade.evaluators.outcomes import Score, Skip
 from tracegrade.evaluators.rules.tools import (
+    ForbiddenTools,
     SequenceAdherence,
     StepSuccessRate,
     ToolCoverage,
     longest_common_subsequence,
 )
-from tracegrade.evaluators.targets import targets
+from tracegrade.evaluators.targets import Target, conversation_target, targets
 
 
 def outcome(rule, trace):
@@ -92,9 +94,47 @@ def test_calls_known_only_from_the_models_reply_have_no_outcome():
 
 
 @pytest.mark.parametrize(
-    "rule", [StepSuccessRate(), ToolCoverage(required_tools=["a"]), SequenceAdherence(expected_sequence=["a"])]
+    "rule",
+    [
+        StepSuccessRate(),
+        ToolCoverage(required_tools=["a"]),
+        ForbiddenTools(forbidden_tools=["a"]),
+        SequenceAdherence(expected_sequence=["a"]),
+    ],
 )
 def test_calls_that_were_made_but_not_recorded_are_not_scored_as_missing(rule):
     trace = TraceBuilder()
     trace.llm(trace.agent(), attributes={"gen_ai.response.finish_reasons": ["tool_calls"]})
     assert outcome(rule, trace).reason == "content_not_captured"
+
+
+def test_a_forbidden_tool_fails_even_if_its_call_did():
+    rule = ForbiddenTools(forbidden_tools=["refund", "delete"])
+    assert outcome(rule, a_run(["look", "refund"], ["refund"])) == Score(0, False, "Forbidden, and called: refund.")
+    assert outcome(rule, a_run([])) == Score(1, True, "No forbidden tool was called.")
+
+
+def test_a_conversations_calls_are_taken_in_the_order_of_its_turns():
+    session = conversation_target([a_run(["book"], ["book"], start=EPOCH + SECOND).read(), a_run(["search"]).read()])
+    assert StepSuccessRate().run(session).score == 0.5
+    assert ToolCoverage(required_tools=["search", "book"]).run(session).passed
+    assert SequenceAdherence(expected_sequence=["search", "book"], strict=True).run(session).passed
+
+
+@pytest.mark.parametrize(
+    ("rule", "param"), [(ToolCoverage, "required_tools"), (SequenceAdherence, "expected_sequence")]
+)
+def test_the_case_gives_the_tools_when_the_params_do_not(rule, param):
+    target = Target(a_run(["a"]).read(), expected=Expected(tool_calls=(ExpectedCall("a"), ExpectedCall("b"))))
+    assert rule().run(target).score == 0.5
+    assert rule(**{param: ["a"]}).run(target).score == 1
+    assert outcome(rule(), a_run()).reason == "nothing_expected"
+    assert rule().needs_case()[0] == param
+    assert rule(**{param: ["a"]}).needs_case() is None
+
+
+def test_a_case_may_expect_no_call_at_all():
+    idle, busy = (Target(a_run(tools).read(), expected=Expected(tool_calls=())) for tools in ([], ["a"]))
+    assert SequenceAdherence().run(idle).passed
+    assert SequenceAdherence().run(busy) == Score(0, False, "No tool call was expected. Called: a.")
+    assert SequenceAdherence(use_context_trajectory=False).run(busy).reason == "nothing_expected"
