@@ -1,6 +1,7 @@
 """Apply a JSON Schema that nobody vouches for. Nothing is fetched, and the work grows no faster than the value."""
 
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 import jsonschema_rs
@@ -16,7 +17,7 @@ _MAX_DEPTH = 400  # of subschemas applied within each other: the validator recur
 _FREE_STEPS = 10_000
 _STEPS_A_CHARACTER = 10
 _MAX_COPIED = 5_000_000  # characters
-_LINEAR_PATTERNS = jsonschema_rs.RegexOptions(size_limit=1 << 20, dfa_size_limit=1 << 18)
+_PATTERN_BYTES = 2 << 20  # shared among a schema's patterns, since compiled schemas are kept
 
 
 class Schema:
@@ -25,9 +26,11 @@ class Schema:
         self.patterns = [pattern for node in self._parts.nodes for pattern in _patterns(node)]
         if len(self.patterns) > _MAX_PATTERNS:
             raise UnusableSchema(f"it has more than {_MAX_PATTERNS} patterns")
+        share = _PATTERN_BYTES // max(len(self.patterns), 1)
+        linear = jsonschema_rs.RegexOptions(size_limit=share, dfa_size_limit=share // 2)
         try:
             self._validator = jsonschema_rs.validator_for(
-                self._parts.root, offline=True, validate_formats=False, pattern_options=_LINEAR_PATTERNS
+                self._parts.root, offline=True, validate_formats=False, pattern_options=linear
             )
         except jsonschema_rs.ValidationError as error:
             if error.kind.name == "format":
@@ -48,6 +51,8 @@ class Schema:
         # An error holds a copy of the value and the subschema for each alternative that was tried.
         if self._has_alternatives and steps * (size + self._size) > _MAX_COPIED:
             return "it is too large to say where"
+        share = _PATTERN_BYTES // max(len(self.patterns), 1)
+        linear = jsonschema_rs.RegexOptions(size_limit=share, dfa_size_limit=share // 2)
         try:
             self._validator.validate(value)
         except jsonschema_rs.ValidationError as error:
@@ -61,7 +66,7 @@ class Schema:
         while pending:
             node, value, depth = pending.pop()
             applied = [(inner, value) for inner in self._parts.on_same_value(node)]
-            applied += self._parts.on_members(node, value)
+            applied += islice(self._parts.on_members(node, value), 2 * allowed)
             steps += 1 + len(applied) // 2 + (len(value) // 100 if isinstance(value, str) else 0)
             if steps > allowed or depth > _MAX_DEPTH:
                 raise UnusableSchema("it branches or nests too much on this value")
@@ -79,7 +84,7 @@ def compiled(schema: Node, *, from_vendor: bool = False) -> Schema:
     return result
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=128)
 def _compiled(text: str, from_vendor: bool) -> Schema | str:
     """A refusal is remembered too, since every call of a tool brings its schema again."""
     try:

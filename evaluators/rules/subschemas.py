@@ -76,7 +76,9 @@ class Subschemas:
                     yield from zip(node[keyword], value, strict=False)
                 else:
                     for_any += _within(node, keyword)
-            yield from ((inner, member) for member in value for inner in for_any or [None])
+            if "unevaluatedItems" in node:  # the validator tries each item once to mark it, and once to judge it
+                for_any += _within(node, "unevaluatedItems", "contains")
+            yield from ((inner, member) for member in value for inner in for_any or (None,))
 
     def _copy(self, node: Any, depth: int) -> Any:
         if not isinstance(node, dict | list):

@@ -178,3 +178,9 @@ values = st.recursive(
 def test_the_guarded_copy_decides_as_the_schema_itself_does(inner, value):
     schema = {"allOf": [inner], "$defs": {"a/b": {"type": "array", "items": {"$ref": "#/$defs/a~1b"}}}}
     assert (compiled(schema).fault(value) is None) == jsonschema_rs.is_valid(schema, value, offline=True)
+
+
+def test_work_that_the_validator_repeats_at_every_level_is_counted():
+    schema = nested(60, lambda inner: {"unevaluatedItems": inner}, False)
+    result = outcome(OutputJsonSchema(schema=schema), a_run(answer="[" * 70 + "]" * 70))
+    assert result.reason == "schema_unusable"
