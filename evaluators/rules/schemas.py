@@ -51,8 +51,6 @@ class Schema:
         # An error holds a copy of the value and the subschema for each alternative that was tried.
         if self._has_alternatives and steps * (size + self._size) > _MAX_COPIED:
             return "it is too large to say where"
-        share = _PATTERN_BYTES // max(len(self.patterns), 1)
-        linear = jsonschema_rs.RegexOptions(size_limit=share, dfa_size_limit=share // 2)
         try:
             self._validator.validate(value)
         except jsonschema_rs.ValidationError as error:
