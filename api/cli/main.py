@@ -59,6 +59,9 @@ def serve(
     database_url: Annotated[str | None, _setting("postgresql://USER:PASSWORD@HOST/NAME", "SQLite", "URL")] = None,
     settle_seconds: Annotated[float | None, _setting("Quiet before a whole trace is scored.", "6", "SECONDS")] = None,
     orphan_seconds: Annotated[float | None, _setting("The same, if a parent span is missing.", "30", "SECONDS")] = None,
+    session_idle_seconds: Annotated[
+        float | None, _setting("Quiet before a conversation is scored.", "300", "SECONDS")
+    ] = None,
     max_request_mib: Annotated[int | None, _setting("The largest export, decompressed.", "64", "MIB")] = None,
     session_attributes: Annotated[
         str | None, _setting("More attributes that hold a session id, with commas between.", "none", "NAMES")
