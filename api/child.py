@@ -59,12 +59,15 @@ def _ready_for_batches() -> threading.Event:
 
 
 async def _judge(settings: Settings) -> None:
+    from tracegrade.monitors.judge_queue import JudgeQueue
     from tracegrade.monitors.judging import JudgeWorker
 
     stop = asyncio.Event()
     loop = asyncio.get_running_loop()
     _when_the_server_goes(lambda: loop.call_soon_threadsafe(stop.set))
-    worker = JudgeWorker(settings.database(), settings.loader())
+    worker = JudgeWorker(
+        settings.database(), JudgeQueue(settings.loader(), settings.session_idle_seconds), settings.vault()
+    )
     await worker.run(stop)
     await worker.finish(_FINISH_SECONDS)
 

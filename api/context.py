@@ -9,12 +9,14 @@ from fastapi import Depends, Request
 from tracegrade.collector.chunk_store import TraceLoader
 from tracegrade.collector.refusals import RefusalLog
 from tracegrade.store.database import Database
+from tracegrade.store.vault import Vault
 
 
 @dataclass(frozen=True, slots=True)
 class Context:
     database: Database
     loader: TraceLoader
+    vault: Vault
     refusals: RefusalLog
     is_working: Callable[[], bool]
     is_stopping: Callable[[], bool]

@@ -40,7 +40,8 @@ async def _serve(settings: Settings) -> None:
         database = settings.database()
         started.callback(database.close)
         started.enter_context(database.sole_server())
-        migrate(database, metadata)
+        vault = settings.vault()
+        migrate(database, metadata, vault)
         supervisor = Supervisor(settings, database)
         started.callback(supervisor.close)
         ingest = Ingest(database, settings.max_request_mib * MEBIBYTE)
@@ -52,7 +53,9 @@ async def _serve(settings: Settings) -> None:
         await grpc_server.start()
         started.push_async_callback(grpc_server.stop, _DRAIN_SECONDS)
 
-        context = Context(database, settings.loader(), refusals, supervisor.is_working, lambda: server.should_exit)
+        context = Context(
+            database, settings.loader(), vault, refusals, supervisor.is_working, lambda: server.should_exit
+        )
         app = build_app(context, ingest, http_socket.getsockname()[0])
         server: uvicorn.Server = uvicorn.Server(
             uvicorn.Config(

@@ -9,6 +9,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from tracegrade.collector.chunk_store import TraceLoader
 from tracegrade.collector.settling import QuietTimes
 from tracegrade.store.database import Database
+from tracegrade.store.vault import Vault, secret_in
 
 
 class Settings(BaseSettings):
@@ -21,6 +22,8 @@ class Settings(BaseSettings):
     database_url: str | None = Field(None, repr=False)
     settle_seconds: float = Field(6, ge=0, le=86400)
     orphan_seconds: float = Field(30, ge=0, le=86400)
+    session_idle_seconds: float = Field(300, ge=0, le=30 * 86400)
+    secret_key: str | None = Field(None, min_length=16, repr=False)
     max_request_mib: int = Field(64, ge=1, le=256)
     session_attributes: Annotated[list[str], NoDecode] = []
 
@@ -31,6 +34,9 @@ class Settings(BaseSettings):
 
     def database(self) -> Database:
         return Database(self.database_url or self.data_dir.expanduser() / "tracegrade.db")
+
+    def vault(self) -> Vault:
+        return Vault(self.secret_key or secret_in(self.data_dir.expanduser() / "secret.key"))
 
     def loader(self) -> TraceLoader:
         return TraceLoader(self.session_attributes)

@@ -10,6 +10,7 @@ from sqlalchemy import Connection, bindparam, select
 from tracegrade.collector.chunk_store import READ_DELAY_PER_BYTE, TraceLoader, batch_length
 from tracegrade.collector.summary import Listing, Summary, summarise
 from tracegrade.collector.tables import open_traces, services, settled_traces, summaries, trace_tags, unread
+from tracegrade.collector.tags import conversation_key
 from tracegrade.collector.text_search import store_texts
 from tracegrade.store.bulk import delete_where_in, insert_rows, one_of
 from tracegrade.store.database import Database
@@ -79,7 +80,7 @@ def rewrite_summaries(connection: Connection, read: dict[int, Summary]) -> None:
     """Replace summaries with new readings of the same records. A trace that has grown is left to the worker."""
     before = _locked_summaries(connection, read)
     same = {key: row for key, row in before.items() if row.records == read[key].records}
-    _write(connection, {key: read[key] for key in same}, same, dict.fromkeys(same, 0))
+    _write(connection, {key: read[key] for key in same}, same, {key: row.heard_at for key, row in same.items()})
 
 
 def _locked_summaries(connection: Connection, keys: Collection[int]) -> dict[int, Any]:
@@ -90,7 +91,7 @@ def _locked_summaries(connection: Connection, keys: Collection[int]) -> dict[int
 def _write(
     connection: Connection, changed: dict[int, Summary], replaced: dict[int, Any], heard: dict[int, int]
 ) -> None:
-    rows = [_row(key, new, replaced.get(key)) for key, new in changed.items()]
+    rows = [_row(key, new, replaced.get(key), heard[key]) for key, new in changed.items()]
     upsert = f"(trace_key) DO UPDATE SET {_SUMMARY_UPDATE}" if replaced else ""
     insert_rows(connection, summaries, rows, on_conflict=upsert)
     _store_tags(connection, changed, replaced)
@@ -98,10 +99,23 @@ def _write(
     _count_services(connection, changed, replaced, heard)
 
 
-def _row(key: int, new: Summary, old: Any) -> tuple[Any, ...]:
+def _row(key: int, new: Summary, old: Any, heard_at: int) -> tuple[Any, ...]:
     revision = old.revision + (new.records > old.records) if old else 1
+    conversation = conversation_key(new.service, new.environment, new.listing.session_id)
     packed = msgpack.encode(new.listing), msgpack.encode(new.tags)
-    return key, revision, new.records, new.start_time, new.sample, new.service, new.version, new.environment, *packed
+    return (
+        key,
+        revision,
+        new.records,
+        new.start_time,
+        new.sample,
+        new.service,
+        new.version,
+        new.environment,
+        *packed,
+        conversation,
+        heard_at,
+    )
 
 
 def _store_tags(connection: Connection, changed: dict[int, Summary], replaced: dict[int, Any]) -> None:

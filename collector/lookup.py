@@ -13,7 +13,7 @@ from tracegrade.store.errors import Invalid, NotFound
 _BY_ID = (
     select(
         *(traces.c.key, traces.c.origin, traces.c.received_at, summaries.c.revision, summaries.c.records),
-        summaries.c.sample,
+        *(summaries.c.sample, summaries.c.conversation),
         *(settled_traces.c.seq, unread.c.trace_key.is_not(None)),
     )
     .select_from(traces.outerjoin(summaries).outerjoin(settled_traces).outerjoin(unread))
@@ -28,6 +28,7 @@ class StoredTrace(NamedTuple):
     revision: int | None  # None until it is first read
     records: int | None
     sample: int | None
+    conversation: int | None
     seq: int | None  # None while it is open
     has_unread_chunks: bool
 

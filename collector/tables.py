@@ -75,6 +75,8 @@ summaries = Table(
     Column("environment", AnyText),
     Column("listing", LargeBinary, nullable=False),  # the rest of a list row, as MessagePack
     Column("tags", LargeBinary, nullable=False),  # its rows in trace_tags, as MessagePack
+    Column("conversation", BigInteger),  # a hash of its service, environment and session id
+    Column("heard_at", BigInteger, nullable=False),  # when its last new record arrived
     Index(None, "start_time", "trace_key"),
 )
 

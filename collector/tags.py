@@ -19,6 +19,10 @@ def attribute_tag(name: str, value: str | float | bool) -> int:
     return tag(f"attr.{name}", str(value).lower() if isinstance(value, bool) else str(value))
 
 
+def conversation_key(service: str, environment: str | None, session_id: str | None) -> int | None:
+    return None if session_id is None else _hashed(f"{service}\0{environment or ''}\0{session_id}")
+
+
 def sample_position(identity: str) -> int:
     """Where a conversation or trace falls in [0, SAMPLE_RANGE). A rate r keeps those below r times the range."""
     return _hashed(identity) % SAMPLE_RANGE

@@ -17,7 +17,8 @@ class Usage:
 
     def __add__(self, later: "Usage") -> "Usage":
         pairs: Any = zip(astuple(self)[:3], astuple(later)[:3], strict=True)
-        return Usage(*(None if None in pair else sum(pair) for pair in pairs), cached=later.cached)
+        read, written, cost = (None if None in pair else sum(pair) for pair in pairs)
+        return Usage(read, written, cost, later.cached)
 
 
 @dataclass(frozen=True, slots=True)

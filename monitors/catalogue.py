@@ -1,134 +1,119 @@
-"""Every evaluator that a monitor can name: the built-in ones, and the judges that users have saved."""
+"""Every evaluator that a monitor can name: the built-in ones, and those that users have saved."""
 
+from dataclasses import dataclass
+from functools import cache, cached_property, lru_cache
 from inspect import cleandoc
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
-from sqlalchemy import Connection, select
+from pydantic_core import from_json, to_json
+from sqlalchemy import Connection, bindparam, select
 
+from tracegrade.evaluators.code.spec import CodeSpec
+from tracegrade.evaluators.declared import Param
+from tracegrade.evaluators.evaluator import Params, Rule
+from tracegrade.evaluators.judge.catalogue import JUDGES
+from tracegrade.evaluators.judge.needs import Need
+from tracegrade.evaluators.judge.spec import JudgeSpec
 from tracegrade.evaluators.rules.catalogue import RULES
-from tracegrade.evaluators.judge.judge import JudgeParams
-from tracegrade.evaluators.judge.placeholder import TemplateError
-from tracegrade.evaluators.judge.template import parse_template
 from tracegrade.evaluators.targets import Level
-from tracegrade.monitors.fields import Definition, Description, Name, require_same_name
-from tracegrade.monitors.monitor import monitors_using, names_of
-from tracegrade.monitors.tables import custom_evaluators
-from tracegrade.store.errors import Conflict, Invalid, NotFound
-from tracegrade.store.paging import Page, PageRequest, page_by_name
+from tracegrade.monitors.tables import custom_evaluators, evaluator_versions
+from tracegrade.store.errors import NotFound
+from tracegrade.store.paging import Page, PageRequest, fetch_page, page_by_name
 
-
-class EvaluatorEdit(Definition):
-    name: Name | None = None
-    kind: Literal["llm_judge"] = "llm_judge"
-    level: Level = "trace"
-    description: Description = ""
-    prompt: str = Field(
-        min_length=1, max_length=50_000, description="The rubric, with placeholders like {trace.input}."
-    )
-
-
-class CustomEvaluator(EvaluatorEdit):
-    name: Name
+_BY_NAME = select(custom_evaluators).where(custom_evaluators.c.name == bindparam("name"))
 
 
 class Evaluator(BaseModel):
     name: str
-    kind: Literal["rule", "llm_judge"]
+    kind: Literal["rule", "llm_judge", "code"]
     builtin: bool
     version: int
     description: str
     level: Level = Field(description="The level that it runs at unless a monitor names another.")
     levels: list[Level]
     prompt: str | None = None
-    params_schema: dict[str, Any] = Field(description="A JSON Schema of its params.")
+    source: str | None = None
+    params: dict[str, Param] = Field({}, description="The params that it declares for itself.")
+    needs: Need | None = None
+    params_schema: dict[str, Any] = Field(description="A JSON Schema of all its params.")
 
 
-_JUDGE_SCHEMA = JudgeParams.model_json_schema()
-_BUILT_IN = {
-    rule.id: Evaluator(
-        name=rule.id,
-        kind="rule",
-        builtin=True,
-        version=rule.version,
-        description=cleandoc(rule.__doc__ or ""),
-        level=rule.levels[0],
-        levels=list(rule.levels),
-        params_schema=rule.model_json_schema(),
-    )
-    for rule in RULES.values()
-}
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    version: int
+    builtin: bool
+    spec: type[Rule] | JudgeSpec | CodeSpec
+
+    @property
+    def levels(self) -> tuple[Level, ...]:
+        return self.spec.levels if isinstance(self.spec, type) else (self.spec.level,)
+
+    @cached_property
+    def params_model(self) -> type[Params]:
+        return self.spec if isinstance(self.spec, type) else self.spec.params_model()
+
+    @cached_property
+    def view(self) -> Evaluator:
+        spec = self.spec
+        own = {"kind": "rule", "description": cleandoc(spec.__doc__ or "")} if isinstance(spec, type) else dict(spec)
+        return Evaluator(
+            **own | {"level": self.levels[0]},
+            name=self.name,
+            builtin=self.builtin,
+            version=self.version,
+            levels=list(self.levels),
+            params_schema=self.params_model.model_json_schema(),
+        )
 
 
-def find_evaluator(connection: Connection, name: str) -> Evaluator | None:
-    if name in _BUILT_IN:
-        return _BUILT_IN[name]
-    row = connection.execute(select(custom_evaluators).where(custom_evaluators.c.name == name)).first()
-    return _custom(row) if row else None
+def find_entry(connection: Connection, name: str) -> Entry | None:
+    """A user's own comes first, so that a release with a new built-in of that name changes no monitor."""
+    row = connection.execute(_BY_NAME, {"name": name}).first()
+    return _custom(row) if row else _built_in().get(name)
 
 
-def get_evaluator(connection: Connection, name: str) -> Evaluator:
-    if (evaluator := find_evaluator(connection, name)) is None:
+def entry_named(connection: Connection, name: str) -> Entry:
+    if (entry := find_entry(connection, name)) is None:
         raise NotFound(f"There is no evaluator named '{name[:128]}'.")
-    return evaluator
+    return entry
 
 
-def all_evaluators(connection: Connection) -> list[Evaluator]:
-    return [*_BUILT_IN.values(), *map(_custom, connection.execute(select(custom_evaluators)))]
+def all_entries(connection: Connection) -> list[Entry]:
+    custom = {row.name: _custom(row) for row in connection.execute(select(custom_evaluators))}
+    return list((_built_in() | custom).values())
+
+
+def evaluator_names(connection: Connection) -> list[str]:
+    return [entry.name for entry in all_entries(connection)]
 
 
 def list_evaluators(connection: Connection, page: PageRequest) -> Page[Evaluator]:
-    return page_by_name(all_evaluators(connection), lambda evaluator: evaluator.name, page)
+    return page_by_name([entry.view for entry in all_entries(connection)], lambda evaluator: evaluator.name, page)
 
 
-def create_evaluator(connection: Connection, evaluator: CustomEvaluator) -> Evaluator:
-    if taken := find_evaluator(connection, evaluator.name):
-        mend = "Choose another name" + ("." if taken.builtin else ", or change that one with PUT.")
-        raise Conflict(f"An evaluator named '{evaluator.name}' exists. {mend}")
-    connection.execute(
-        custom_evaluators.insert().values(name=evaluator.name, version=1, definition=_checked(evaluator))
-    )
-    return get_evaluator(connection, evaluator.name)
+def list_versions(connection: Connection, name: str, page: PageRequest) -> Page[Evaluator]:
+    if (entry := entry_named(connection, name)).builtin:
+        return Page(items=[entry.view], next_cursor=None)
+    query = select(evaluator_versions).where(evaluator_versions.c.name == name)
+    return fetch_page(connection, query, [evaluator_versions.c.version], page, lambda row: _custom(row).view)
 
 
-def replace_evaluator(connection: Connection, name: str, edit: EvaluatorEdit) -> Evaluator:
-    require_same_name(edit.name, name)
-    current = _editable(connection, name)
-    if "level" not in edit.model_fields_set:
-        edit = edit.model_copy(update={"level": current.level})
-    if edit.level != current.level and (users := monitors_using(connection, evaluator=name)):
-        raise Invalid("level", f"It cannot change while {names_of(users)} use this evaluator. Save a new one instead.")
-    version = current.version + ((edit.prompt, edit.level) != (current.prompt, current.level))
-    this = custom_evaluators.c.name == name
-    connection.execute(custom_evaluators.update().where(this).values(version=version, definition=_checked(edit)))
-    return get_evaluator(connection, name)
+def spec_from(definition: dict[str, Any]) -> JudgeSpec | CodeSpec:
+    return CodeSpec(**definition) if definition["kind"] == "code" else JudgeSpec(**definition)
 
 
-def delete_evaluator(connection: Connection, name: str) -> None:
-    _editable(connection, name)
-    if users := monitors_using(connection, evaluator=name):
-        raise Conflict(f"Evaluator '{name}' is used by {names_of(users)}. Edit or delete those monitors first.")
-    connection.execute(custom_evaluators.delete().where(custom_evaluators.c.name == name))
+@cache
+def _built_in() -> dict[str, Entry]:
+    rules = {name: Entry(name, rule.version, True, rule) for name, rule in RULES.items()}
+    return rules | {name: Entry(name, version, True, spec) for name, (version, spec) in JUDGES.items()}
 
 
-def _editable(connection: Connection, name: str) -> Evaluator:
-    if (evaluator := get_evaluator(connection, name)).builtin:
-        raise Conflict(f"'{name}' is built in, so it cannot be changed or deleted.")
-    return evaluator
+def _custom(row: Any) -> Entry:
+    return _parsed(row.name, row.version, to_json(row.definition))
 
 
-def _checked(evaluator: EvaluatorEdit) -> dict[str, Any]:
-    if not evaluator.prompt.strip():
-        raise Invalid("prompt", "Write the rubric that the judge is to apply.")
-    try:
-        parse_template(evaluator.prompt, evaluator.level)
-    except TemplateError as error:
-        raise Invalid("prompt", str(error)) from None
-    return evaluator.model_dump(exclude={"name"})
-
-
-def _custom(row: Any) -> Evaluator:
-    levels = [row.definition["level"]]
-    return Evaluator(
-        name=row.name, builtin=False, version=row.version, levels=levels, params_schema=_JUDGE_SCHEMA, **row.definition
-    )
+@lru_cache(maxsize=512)  # building a params model takes a millisecond, and workers look entries up all the time
+def _parsed(name: str, version: int, definition: bytes) -> Entry:
+    return Entry(name, version, False, spec_from(from_json(definition)))

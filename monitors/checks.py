@@ -1,37 +1,75 @@
 """A check is one entry of a monitor's `evaluators`, looked up, validated and ready to run."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection
 
 from tracegrade.collector.model import Trace
-from tracegrade.evaluators.rules.catalogue import RULES
+from tracegrade.evaluators.code.evaluator import CodeEvaluator
+from tracegrade.evaluators.code.spec import CodeParams, CodeSpec
 from tracegrade.evaluators.evaluator import Rule
-from tracegrade.evaluators.judge.judge import Judge, JudgeParams
-from tracegrade.evaluators.judge.template import parse_template
+from tracegrade.evaluators.judge.judge import Judge
+from tracegrade.evaluators.judge.spec import JudgeParams, JudgeSpec
+from tracegrade.evaluators.outcomes import Outcome, Skip
 from tracegrade.evaluators.targets import Level, Target, targets
-from tracegrade.monitors.catalogue import Evaluator, all_evaluators, find_evaluator
+from tracegrade.monitors.catalogue import Entry, evaluator_names, find_entry
 from tracegrade.monitors.definition import EvaluatorUse, MonitorDefinition
 from tracegrade.monitors.fields import choices, validated
-from tracegrade.monitors.providers import Provider, find_provider, provider_names, route_of
+from tracegrade.monitors.provider import NewProvider, Provider, route_of
+from tracegrade.monitors.providers import find_provider, provider_names
 from tracegrade.store.errors import Invalid
+
+_NO_SESSION = Skip("no_session", "The trace has no session id, so its conversation cannot be found.")
 
 
 @dataclass(frozen=True, slots=True)
 class _Check:
-    use: EvaluatorUse  # with every default filled in
+    use: EvaluatorUse  # with the defaults filled in
     name: str
     level: Level
     version: int
     params_json: str
 
     def targets(self, trace: Trace) -> list[Target]:
-        return targets(trace, self.level, self.use.agents)
+        found = targets(trace, self.level, self.use.agents)
+        if self.level == "session" and found[0].conversation and trace.session_id is None:
+            return [replace(found[0], foregone=_NO_SESSION)]
+        return found
+
+    def is_queued(self, in_conversation: bool) -> bool:
+        """Whatever can be slow, or has to wait, is kept out of the batches that run the rules."""
+        return True
+
+    def is_like(self, other: "_Check") -> bool:
+        return (self.use, self.version) == (other.use, other.version)
+
+    def needs_case(self) -> tuple[str, str] | None:
+        """If it works only with a test case's expectations: the field at fault, and the mend."""
+        return None
 
 
 @dataclass(frozen=True, slots=True)
 class RuleCheck(_Check):
     rule: Rule
+
+    def run(self, targets: Sequence[Target]) -> list[Outcome]:
+        return [self.rule.run(target) for target in targets]
+
+    def is_queued(self, in_conversation: bool) -> bool:
+        return self.level == "session" and in_conversation
+
+    def needs_case(self) -> tuple[str, str] | None:
+        lack = self.rule.needs_case()
+        return lack and (f"params.{lack[0]}", lack[1])
+
+
+@dataclass(frozen=True, slots=True)
+class CodeCheck(_Check):
+    code: CodeEvaluator
+
+    def run(self, targets: Sequence[Target]) -> list[Outcome]:
+        return self.code.run(targets) if targets else []
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,8 +77,15 @@ class JudgeCheck(_Check):
     judge: Judge
     provider: Provider
 
+    def is_like(self, other: _Check) -> bool:
+        return isinstance(other, JudgeCheck) and self.provider == other.provider and _Check.is_like(self, other)
 
-Check = RuleCheck | JudgeCheck
+    def needs_case(self) -> tuple[str, str] | None:
+        mend = f"'{self.use.evaluator}' compares with a test case's expectations, so it runs only in a suite."
+        return ("evaluator", mend) if self.judge.spec.needs_case else None
+
+
+Check = RuleCheck | CodeCheck | JudgeCheck
 
 
 def resolve_checks(connection: Connection, definition: MonitorDefinition) -> list[Check]:
@@ -48,6 +93,8 @@ def resolve_checks(connection: Connection, definition: MonitorDefinition) -> lis
     for index, use in enumerate(definition.evaluators):
         try:
             check = resolve_check(connection, use)
+            if lack := check.needs_case():
+                raise Invalid(*lack)
             if checks.setdefault(check.name, check) is not check:
                 raise Invalid("name", f"Two evaluators are called '{check.name}'. Give this one a name of its own.")
         except Invalid as invalid:
@@ -56,46 +103,58 @@ def resolve_checks(connection: Connection, definition: MonitorDefinition) -> lis
 
 
 def resolve_check(connection: Connection, use: EvaluatorUse) -> Check:
-    if (evaluator := find_evaluator(connection, use.evaluator)) is None:
-        known = (each.name for each in all_evaluators(connection))
-        raise Invalid("evaluator", f"There is no evaluator named '{use.evaluator}'. {choices(use.evaluator, known)}")
-    name, level = use.name or evaluator.name, _level(use, evaluator)
-    params: Rule | JudgeParams
-    if evaluator.prompt is None:
-        params = validated(RULES[evaluator.name], use.params, "params")
-    else:
-        params = validated(JudgeParams, use.params, "params")
-    filled = use.model_copy(update={"name": name, "level": level, "params": params.model_dump(mode="json")})
-    shared = (filled, name, level, evaluator.version, params.model_dump_json(exclude_none=True))
-    if isinstance(params, Rule):
-        return RuleCheck(*shared, params)
-    judge = Judge(parse_template(evaluator.prompt, level), params)
-    return JudgeCheck(*shared, judge, _provider(connection, params))
+    if (entry := find_entry(connection, use.evaluator)) is None:
+        mend = choices(use.evaluator, evaluator_names(connection))
+        raise Invalid("evaluator", f"There is no evaluator named '{use.evaluator}'. {mend}")
+    name, level, spec = use.name or entry.name, _level(use, entry), entry.spec
+    params = validated(entry.params_model, use.params, "params")
+    # The defaults of an evaluator's own params stay with it, so that an edit of the evaluator can change them.
+    left_out = set() if isinstance(spec, type) else {*spec.params, "on_missing_context"}
+    kept = {
+        key: value for key, value in params.model_dump(mode="json").items() if key in use.params or key not in left_out
+    }
+    filled = use.model_copy(update={"name": name, "level": level, "params": kept})
+    shared = (filled, name, level, entry.version, params.model_dump_json(exclude_none=True))
+    if isinstance(spec, JudgeSpec) and isinstance(params, JudgeParams):
+        return JudgeCheck(*shared, Judge(spec, params), _provider(connection, filled, params))
+    if isinstance(spec, CodeSpec) and isinstance(params, CodeParams):
+        return CodeCheck(*shared, CodeEvaluator(spec, params))
+    assert isinstance(params, Rule)
+    return RuleCheck(*shared, params)
 
 
-def _level(use: EvaluatorUse, evaluator: Evaluator) -> Level:
-    level = use.level or ("agent" if use.agents and "agent" in evaluator.levels else evaluator.level)
-    if level not in evaluator.levels:
-        raise Invalid("level", f"'{evaluator.name}' runs at the level {' or '.join(evaluator.levels)}.")
-    if use.agents and level == "trace":
+def _level(use: EvaluatorUse, entry: Entry) -> Level:
+    level = use.level or ("agent" if use.agents and "agent" in entry.levels else entry.levels[0])
+    if level not in entry.levels:
+        raise Invalid("level", f"'{entry.name}' runs at the level {' or '.join(entry.levels)}.")
+    if use.agents and level not in ("agent", "llm"):
         raise Invalid("agents", "This needs the agent or llm level. To choose whole traces by agent, use filter.agent.")
     return level
 
 
-def _provider(connection: Connection, params: JudgeParams) -> Provider:
+def _provider(connection: Connection, use: EvaluatorUse, params: JudgeParams) -> Provider:
     if params.provider is None:
         if params.model is None:
             raise Invalid(
                 "params.provider", "A judge needs a provider, or a model whose key is in the server's environment."
             )
-        return validated(Provider, {"name": "environment", "model": params.model}, "params")
+        validated(NewProvider, {"name": "environment", "model": params.model}, "params")
+        return Provider(name=str(use.provider_name), model=params.model)
     if (provider := find_provider(connection, params.provider)) is None:
         mend = choices(params.provider, provider_names(connection)) or "Create it first, with POST /api/v1/providers."
         raise Invalid("params.provider", f"There is no provider named '{params.provider}'. {mend}")
-    if params.model is None:
+    if params.model in (None, provider.model):
         return provider
     if route_of(params.model) != route_of(provider.model):
         raise Invalid(
             "params.model", f"The provider's key is for {route_of(provider.model)}/ models. Name one of those."
         )
-    return provider.model_copy(update={"model": params.model})
+    # The provider's own price and size stand in for those of a model that has no listed ones.
+    listed = Provider(name=provider.name, model=params.model)
+    return provider.model_copy(
+        update={
+            "model": params.model,
+            "price": listed.known_price() or provider.price,
+            "context_tokens": listed.known_context_tokens() or provider.context_tokens,
+        }
+    )

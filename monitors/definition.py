@@ -11,6 +11,8 @@ from tracegrade.store.times import Moment
 
 Rate = Annotated[float, Field(gt=0, le=1)]
 Interval = Annotated[float, Field(ge=1, le=31 * 86400)]
+Dollars = Annotated[float, Field(gt=0, le=1_000_000)]
+Calls = Annotated[int, Field(ge=1, le=10**9)]
 Label = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=256)]
 
 
@@ -21,6 +23,13 @@ class EvaluatorUse(Definition):
     agents: list[Label] = Field(default_factory=list, max_length=100, description="Only these agents' runs or calls.")
     params: dict[str, Any] = Field(default_factory=dict)
     sampling_rate: Rate | None = Field(None, description="In place of the monitor's.")
+
+    @property
+    def provider_name(self) -> str | None:
+        """Of a judge. One with only a model has a provider of its own, named after it."""
+        if not self.params.keys() >= {"provider", "model", "max_retries"}:  # a saved judge has them all filled in
+            return None
+        return str(self.params["provider"] or f"model:{self.params['model']}")
 
 
 Uses = Annotated[list[EvaluatorUse], Field(min_length=1, max_length=50)]
@@ -35,6 +44,8 @@ class MonitorDefinition(Definition):
     end: Moment | None = None
     filter: TraceFilter = Field(default_factory=TraceFilter)
     sampling_rate: Rate = Field(1.0, description="By a hash of the session id, or else the trace id.")
+    daily_budget_usd: Dollars = Field(10, description="For its judges, from midnight UTC.")
+    daily_budget_calls: Calls = Field(10_000, description="In its place, for models that have no price.")
     evaluators: Uses
 
 
@@ -49,4 +60,6 @@ class MonitorEdit(Definition):
     end: Moment | None = None
     filter: TraceFilter | None = None
     sampling_rate: Rate | None = None
+    daily_budget_usd: Dollars | None = None
+    daily_budget_calls: Calls | None = None
     evaluators: Uses | None = None

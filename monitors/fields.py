@@ -29,13 +29,17 @@ class Definition(BaseModel):
         return value
 
 
+class DryRun(Definition):
+    dry_run: bool = False
+
+
 def validated(model: type[Model], data: Mapping[str, Any], at: str = "") -> Model:
     try:
         return model(**data)
     except ValidationError as error:
         # A misspelt field is also a missing one. The misspelling is the better clue.
         first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-        known = model.model_fields if len(first["loc"]) == 1 else ()
+        known = [field.alias or name for name, field in model.model_fields.items() if len(first["loc"]) == 1]
         raise Invalid(field_path((*([at] if at else []), *first["loc"])), mend(first, known)) from None
 
 

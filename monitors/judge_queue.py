@@ -1,123 +1,172 @@
-"""The database side of judging: take pending judgements, and store what came of them."""
+"""Take pending judgements from the database: the work of judges and users' code, and all work on conversations."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from sqlalchemy import Connection, select
 
 from tracegrade.collector.chunk_store import TraceLoader, batch_length, size_of
 from tracegrade.collector.tables import summaries
-from tracegrade.evaluators.outcomes import Failure, Outcome
 from tracegrade.evaluators.targets import Target
-from tracegrade.monitors.checks import JudgeCheck, resolve_checks
-from tracegrade.monitors.monitor import monitor_with_id, select_monitors
-from tracegrade.monitors.result import result_row
-from tracegrade.monitors.result_store import lock_revisions, replace_results
-from tracegrade.monitors.runs import recounted, update_run
+from tracegrade.monitors.checks import Check, JudgeCheck, resolve_checks
+from tracegrade.monitors.monitor import Monitor, select_monitors
+from tracegrade.monitors.provider_health import health_of
 from tracegrade.monitors.selection import SUBJECT_COLUMNS
-from tracegrade.monitors.tables import monitors, pending_judgements, results, runs
+from tracegrade.monitors.spending import Budget, Charge
+from tracegrade.monitors.subjects import conversation_of, targets_of, turns_of
+from tracegrade.monitors.tables import Stage, monitors, pending_judgements, results, runs
 from tracegrade.store.bulk import one_of
+from tracegrade.store.columns import MAX_INTEGER
 from tracegrade.store.errors import Invalid
 from tracegrade.store.times import SECOND
 
 _TAKEN_PER_SLOT = 2  # so that a slot never waits for the database
-_FIRST_RETRY_SECONDS = 5
-_LONGEST_RETRY_SECONDS = 600
-_MAX_ATTEMPTS = 1000  # about a week
+_TAKEN_WITHOUT_A_MODEL = 200
+_WHILE_A_TURN_IS_OPEN = 2 * SECOND
+_AFTER_A_REFUSAL = 60 * SECOND
+_QUEUE = pending_judgements.c
+_PENDING = select(
+    pending_judgements,
+    size_of(_QUEUE.trace_key),
+    select(runs.c.bypass_cache).where(runs.c.id == _QUEUE.run_id).label("bypass_cache"),
+)
 
 
 @dataclass(frozen=True, slots=True)
 class Judgement:
-    """One judge's work on one trace."""
+    """One check's work on one trace or conversation."""
 
     pending: Any
-    check: JudgeCheck
-    subject: Any
-    targets: list[Target]  # empty if the trace has changed since
+    check: Check
+    size: int = 0
+    subject: Any = None  # the summary of the trace that will hold the results; None if the trace has changed since
+    targets: Sequence[Target] = ()
     answered: Collection[str | None] = ()  # the span ids of targets that an earlier attempt settled
+    not_before: int | None = None  # for a conversation that is not idle yet
 
 
 def has_pending_judgements(connection: Connection) -> bool:
-    return connection.scalar(select(pending_judgements.c.id).limit(1)) is not None
+    return connection.scalar(select(_QUEUE.id).limit(1)) is not None
 
 
-def active_judges(connection: Connection) -> list[tuple[int, JudgeCheck]]:
-    """Each judge, with its monitor's id, of the monitors that have something pending."""
-    has_pending = select(pending_judgements.c.id).where(pending_judgements.c.monitor_id == monitors.c.id).exists()
-    judges = []
+def still_pending(connection: Connection, ids: Collection[int]) -> set[int]:
+    return set(connection.scalars(select(_QUEUE.id).where(one_of(_QUEUE.id, ids)))) if ids else set()
+
+
+def queued_checks(connection: Connection) -> Iterator[tuple[Monitor, Check]]:
+    """The checks that can be queued, of the active monitors that have something pending."""
+    has_pending = select(_QUEUE.id).where(_QUEUE.monitor_id == monitors.c.id).exists()
     for monitor in select_monitors(connection, ~monitors.c.paused, has_pending):
         try:
             checks = resolve_checks(connection, monitor.definition)
         except Invalid:  # the worker logs it
             continue
-        judges += [(monitor.id, check) for check in checks if isinstance(check, JudgeCheck)]
-    return judges
+        yield from ((monitor, check) for check in checks if check.is_queued(in_conversation=True))
 
 
-def due_judgements(
-    connection: Connection, loader: TraceLoader, judge: tuple[int, JudgeCheck], taken: Sequence[Judgement], now: int
-) -> list[Judgement]:
-    """As many as fit beside those `taken`, newest trace first: after an outage, the present matters most."""
-    monitor_id, check = judge
-    queue = pending_judgements.c
-    if (room := check.provider.max_concurrency * _TAKEN_PER_SLOT - len(taken)) <= 0:
-        return []
-    due = connection.execute(
-        select(pending_judgements, size_of(queue.trace_key))
-        .where(queue.monitor_id == monitor_id, queue.evaluator == check.name, queue.due_at <= now)
-        .where(~one_of(queue.id, [judgement.pending.id for judgement in taken]))
-        .order_by(queue.start_time.desc())
-        .limit(room)
-    ).all()
-    fitting = batch_length(pending.size for pending in (*(judgement.pending for judgement in taken), *due))
-    if not (due := due[: max(fitting - len(taken), 0)]):
-        return []
-    keys = [pending.trace_key for pending in due]
+@dataclass(frozen=True, slots=True)
+class JudgeQueue:
+    loader: TraceLoader
+    session_idle_seconds: float
+    _refused_at: dict[int, int] = field(default_factory=dict)
+
+    def note_spent_budget(self, monitor_id: int, now: int) -> None:
+        """Or a budget that is nearly spent would have its whole backlog read and refused, over and over."""
+        self._refused_at[monitor_id] = now
+
+    def due(
+        self, connection: Connection, monitor: Monitor, check: Check, taken: Sequence[Judgement], now: int
+    ) -> list[Judgement]:
+        """As many as fit beside those `taken`."""
+        stages = _stages(connection, monitor, check, self._refused_at.get(monitor.id, 0) + _AFTER_A_REFUSAL <= now, now)
+        due = _due_rows(connection, monitor, check, stages, [judgement.pending.id for judgement in taken], now)
+        sizes = [judgement.size for judgement in taken]
+        due = due[: max(batch_length([*sizes, *(pending.size for pending in due)]) - len(taken), 0)]
+        judgements = self._on_traces(connection, check, [pending for pending in due if pending.conversation is None])
+        for pending in due:
+            if pending.conversation is not None:
+                judgements.append(self._on_conversation(connection, monitor, check, pending, now))
+                sizes.append(judgements[-1].size)
+                if batch_length(sizes) < len(sizes):
+                    break
+        return judgements
+
+    def _on_traces(self, connection: Connection, check: Check, due: Sequence[Any]) -> list[Judgement]:
+        if not due:
+            return []
+        keys = [pending.trace_key for pending in due]
+        subjects, traces = _subjects(connection, keys), dict(self.loader.load(connection, keys))
+        judgements = []
+        for pending in due:
+            subject, trace = subjects[pending.trace_key], traces[pending.trace_key]
+            if (subject.revision, subject.records) != (pending.revision, trace.records):
+                judgements.append(Judgement(pending, check))
+                continue
+            targets = targets_of(connection, self.loader, check, pending.trace_key, trace)
+            answered = _answered(connection, pending) if pending.stage != Stage.NEW and len(targets) > 1 else set()
+            left = [target for target in targets if target.span_id not in answered]
+            judgements.append(Judgement(pending, check, pending.size, subject, left, answered))
+        return judgements
+
+    def _on_conversation(
+        self, connection: Connection, monitor: Monitor, check: Check, pending: Any, now: int
+    ) -> Judgement:
+        turns = turns_of(connection, pending.trace_key, monitor.boundary_key if monitor.is_past else MAX_INTEGER)
+        if not turns:  # read again since, the trace has no session id
+            return Judgement(pending, check)
+        idle = int(self.session_idle_seconds * SECOND)
+        idle_at = max((turn.heard_at + idle for turn in turns if turn.origin != "import"), default=0)
+        if idle_at > now or any(turn.seq is None for turn in turns):
+            return Judgement(pending, check, not_before=idle_at if idle_at > now else now + _WHILE_A_TURN_IS_OPEN)
+        key, target = conversation_of(connection, self.loader, turns)
+        return Judgement(pending, check, sum(turn.size for turn in turns), _subjects(connection, [key])[key], [target])
+
+
+def _due_rows(
+    connection: Connection,
+    monitor: Monitor,
+    check: Check,
+    stages: Iterable[tuple[Stage, int]],
+    taken: Sequence[int],
+    now: int,
+) -> list[Any]:
+    """New work before old, and in each stage the newest trace first: after an outage, the present matters most."""
+    due: list[Any] = []
+    for stage, most in stages:
+        if (room := most - len(taken) - len(due)) > 0:
+            own = (_QUEUE.monitor_id == monitor.id, _QUEUE.evaluator == check.name, _QUEUE.stage == stage)
+            query = _PENDING.where(*own, _QUEUE.due_at <= now, ~one_of(_QUEUE.id, taken))
+            rows = connection.execute(query.order_by(_QUEUE.start_time.desc()).limit(room)).all()
+            due += rows
+            if len(rows) == room:
+                break
+    return due
+
+
+def _stages(
+    connection: Connection, monitor: Monitor, check: Check, may_catch_up: bool, now: int
+) -> Iterator[tuple[Stage, int]]:
+    """The stages that can move now, each with how many judgements may be in hand."""
+    if not isinstance(check, JudgeCheck):
+        yield from ((stage, _TAKEN_WITHOUT_A_MODEL) for stage in Stage)
+        return
+    most = check.provider.max_concurrency * _TAKEN_PER_SLOT
+    yield Stage.NEW, most  # even in an outage: its error has to be stored, unless the cache has the answer
+    health = health_of(connection, check.provider.name)
+    if health.refusal(now):
+        return
+    most = 1 if health.resting_until else most
+    yield Stage.HELD, most
+    yield Stage.FAILED, most
+    least = Charge.at(check.provider.known_price(), 0, check.judge.params.max_tokens)
+    if may_catch_up and Budget(connection, monitor, now).allows(least, catching_up=True):
+        yield Stage.OVER_BUDGET, most
+
+
+def _subjects(connection: Connection, keys: Collection[int]) -> dict[int, Any]:
     found = connection.execute(select(*SUBJECT_COLUMNS).where(one_of(summaries.c.trace_key, keys)))
-    subjects = {row.trace_key: row for row in found}
-    traces = dict(loader.load(connection, keys))
-    judgements = []
-    for pending in due:
-        subject, trace = subjects[pending.trace_key], traces[pending.trace_key]
-        if (subject.revision, subject.records) != (pending.revision, trace.records):
-            judgements.append(Judgement(pending, check, subject, []))
-            continue
-        answered = _answered(connection, pending) if pending.attempts else set()
-        targets = [target for target in check.targets(trace) if target.span_id not in answered]
-        judgements.append(Judgement(pending, check, subject, targets, answered))
-    return judgements
-
-
-def store_judgement(connection: Connection, judgement: Judgement, outcomes: Sequence[Outcome], now: int) -> None:
-    """Errors are stored like any result. If they can pass, the pending row stays for a later attempt."""
-    pending, check = judgement.pending, judgement.check
-    monitor_with_id(connection, pending.monitor_id, lock=True)
-    this = pending_judgements.c.id == pending.id
-    if connection.scalar(select(pending_judgements.c.attempts).where(this)) != pending.attempts:
-        return  # cancelled, or superseded by a later run
-    is_current = lock_revisions(connection, [pending.trace_key]).get(pending.trace_key) == pending.revision
-    if is_current and outcomes:
-        rows = [
-            result_row(pending.monitor_id, pending.run_id, judgement.subject, check, target, outcome, now)
-            for target, outcome in zip(judgement.targets, outcomes, strict=True)
-        ]
-        removed = replace_results(
-            connection,
-            pending.monitor_id,
-            {pending.trace_key: rows},
-            keeps=lambda row: row.evaluator != check.name or row.span_id in judgement.answered,
-        )
-        run = connection.execute(select(runs.c.id, runs.c.counts).where(runs.c.id == pending.run_id)).one()
-        update_run(connection, run.id, now, counts=recounted(run, rows, removed))
-    can_pass = any(isinstance(outcome, Failure) and outcome.can_pass for outcome in outcomes)
-    if is_current and can_pass and pending.attempts < _MAX_ATTEMPTS:
-        delay = min(_FIRST_RETRY_SECONDS * 2**pending.attempts, _LONGEST_RETRY_SECONDS) * SECOND
-        connection.execute(
-            pending_judgements.update().where(this).values(attempts=pending.attempts + 1, due_at=now + delay)
-        )
-    else:
-        connection.execute(pending_judgements.delete().where(this))
+    return {row.trace_key: row for row in found}
 
 
 def _answered(connection: Connection, pending: Any) -> set[str | None]:

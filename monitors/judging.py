@@ -4,44 +4,74 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from dataclasses import dataclass, field
 
-from tenacity import before_sleep_log, retry, retry_if_exception_type, wait_fixed
-
-from tracegrade.collector.chunk_store import TraceLoader
 from tracegrade.evaluators.evaluator import crashed
 from tracegrade.evaluators.outcomes import Outcome
 from tracegrade.evaluators.targets import Target
+from tracegrade.monitors.call_gate import CallGate, GatedClient, Sleep
+from tracegrade.monitors.checks import JudgeCheck
 from tracegrade.monitors.judge_client import LiteLlmClient
-from tracegrade.monitors.judge_queue import Judgement, active_judges, due_judgements, store_judgement
+from tracegrade.monitors.judge_queue import Judgement, JudgeQueue, queued_checks, still_pending
+from tracegrade.monitors.judgement_store import Finished, store_judgements
+from tracegrade.monitors.ledger import WITHDRAWN, Payer
+from tracegrade.monitors.quarantine import Quarantine
+from tracegrade.monitors.tables import Stage
+from tracegrade.store.bulk import grouped
 from tracegrade.store.database import Database
 from tracegrade.store.errors import StorageUnavailable
+from tracegrade.store.shared_commits import SharedCommits
+from tracegrade.store.vault import Vault
 
 _POLL_SECONDS = 0.1
+_BUSY_POLL_SECONDS = 0.04
 
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class _InHand:
+    judgement: Judgement
+    withdrawn: asyncio.Event = field(default_factory=asyncio.Event)
+
+    @property
+    def lane(self) -> tuple[int, str]:
+        return self.judgement.pending.monitor_id, self.judgement.check.name
+
+
 class JudgeWorker:
-    def __init__(self, database: Database, loader: TraceLoader, clock: Callable[[], int] = time.time_ns) -> None:
+    def __init__(
+        self,
+        database: Database,
+        queue: JudgeQueue,
+        vault: Vault,
+        clock: Callable[[], int] = time.time_ns,
+        sleep: Sleep = asyncio.sleep,
+    ) -> None:
         self._database = database
-        self._loader = loader
+        self._queue = queue
+        self._vault = vault
         self._clock = clock
-        self._writer = ThreadPoolExecutor(1, "verdicts")
-        self._slots: dict[tuple[str, str | None, int], asyncio.Semaphore] = {}
-        self._tasks: dict[asyncio.Task[None], Judgement] = {}
+        self._gate = CallGate(database, clock, sleep)
+        self._quarantine = Quarantine(clock)
+        self._results = SharedCommits[Finished, None](
+            database, lambda connection, finished: store_judgements(connection, finished, clock())
+        )
+        self._local_threads = ThreadPoolExecutor(8, "evaluate")
+        self._local_turns: dict[tuple[int, str], asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._tasks: dict[asyncio.Task[None], _InHand] = {}
 
     async def run(self, stop: asyncio.Event) -> None:
         while not stop.is_set():
             try:
-                await self.take_due()
+                await asyncio.sleep(_BUSY_POLL_SECONDS if await self.take_due() else _POLL_SECONDS)
             except StorageUnavailable as error:
                 log.warning("Judging waits for the database: %s", error)
                 await asyncio.sleep(1)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(stop.wait(), _POLL_SECONDS)
+        for in_hand in self._tasks.values():
+            in_hand.withdrawn.set()
 
     async def finish(self, seconds: float) -> None:
         """Give the calls in flight time to end: they are being paid for."""
@@ -50,13 +80,12 @@ class JudgeWorker:
 
     async def take_due(self) -> int:
         """Start what is due and has room. Returns how many judgements that was."""
-        taken: dict[tuple[int, str], list[Judgement]] = defaultdict(list)
-        for judgement in self._tasks.values():
-            taken[judgement.pending.monitor_id, judgement.check.name].append(judgement)
-        due = await asyncio.to_thread(self._fetch, taken)
-        for judgement in due:
-            task = asyncio.create_task(self._judge(judgement))
-            self._tasks[task] = judgement
+        due, unwanted = await asyncio.to_thread(self._fetch, list(self._tasks.values()))
+        for in_hand in unwanted:
+            in_hand.withdrawn.set()
+        for in_hand in map(_InHand, due):
+            task = asyncio.create_task(self._work(in_hand))
+            self._tasks[task] = in_hand
             task.add_done_callback(self._release)
         return len(due)
 
@@ -67,38 +96,65 @@ class JudgeWorker:
         else:
             log.error("A judgement could not be stored.", exc_info=task.exception())
 
-    def _fetch(self, taken: dict[tuple[int, str], list[Judgement]]) -> list[Judgement]:
+    def _fetch(self, taken: list[_InHand]) -> tuple[list[Judgement], list[_InHand]]:
+        """What is due, and what is in hand but has been cancelled, paused or edited since."""
+        by_lane = grouped(taken, lambda in_hand: in_hand.lane)
         due: list[Judgement] = []
+        wanted: set[_InHand] = set()
         with self._database.read() as connection:
-            for monitor_id, check in active_judges(connection):
-                busy = taken[monitor_id, check.name]
-                due += due_judgements(connection, self._loader, (monitor_id, check), busy, self._clock())
-        return due
+            pending = still_pending(connection, [in_hand.judgement.pending.id for in_hand in taken])
+            for monitor, check in queued_checks(connection):
+                own = by_lane.get((monitor.id, check.name), [])
+                wanted.update(
+                    each for each in own if each.judgement.pending.id in pending and check.is_like(each.judgement.check)
+                )
+                what, busy = f"Taking work for {monitor.name}'s {check.name}", [in_hand.judgement for in_hand in own]
+                due += (
+                    self._quarantine.attempt(what, self._queue.due, connection, monitor, check, busy, self._clock())
+                    or ()
+                )
+        return due, [in_hand for in_hand in taken if in_hand not in wanted]
 
-    async def _judge(self, judgement: Judgement) -> None:
-        check, provider = judgement.check, judgement.check.provider
-        lane = (provider.name, None if check.judge.params.provider else provider.model, provider.max_concurrency)
-        client = LiteLlmClient(provider, self._slots.setdefault(lane, asyncio.Semaphore(provider.max_concurrency)))
-        rendering = asyncio.Semaphore(provider.max_concurrency)  # a long trace's prompts are not all made at once
-
-        async def judge(target: Target) -> Outcome:
-            async with rendering:
-                return await check.judge.run(target, client)
-
-        outcomes = await asyncio.gather(*map(judge, judgement.targets))
-        in_writer = asyncio.get_running_loop().run_in_executor
+    async def _work(self, in_hand: _InHand) -> None:
+        judgement = in_hand.judgement
         try:
-            await in_writer(self._writer, self._store, judgement, outcomes)
-        except Exception as error:  # left pending, it would be asked and paid for again without end
-            failures = [crashed(error, target) for target in judgement.targets]
-            await in_writer(self._writer, self._store, judgement, failures)
+            check = judgement.check
+            finished = await (self._ask(in_hand, check) if isinstance(check, JudgeCheck) else self._compute(in_hand))
+            reasons = {outcome.reason for outcome in finished.outcomes}
+            if "over_budget" in reasons:
+                self._queue.note_spent_budget(judgement.pending.monitor_id, self._clock())
+            if WITHDRAWN.reason not in reasons:
+                await self._results.submit(finished)
+        except Exception as error:  # left pending, it would be tried again without end
+            await self._results.submit(Finished(judgement, [crashed(error, target) for target in judgement.targets]))
 
-    # These verdicts are paid for, so they wait for the database however long it takes.
-    @retry(
-        retry=retry_if_exception_type(StorageUnavailable),
-        wait=wait_fixed(1),
-        before_sleep=before_sleep_log(log, logging.WARNING),
-    )
-    def _store(self, judgement: Judgement, outcomes: Sequence[Outcome]) -> None:
-        with self._database.write() as connection:
-            store_judgement(connection, judgement, outcomes, self._clock())
+    async def _ask(self, in_hand: _InHand, check: JudgeCheck) -> Finished:
+        pending = in_hand.judgement.pending
+        catching_up = pending.stage == Stage.OVER_BUDGET
+        payer = Payer(pending.monitor_id, pending.run_id, pending.trace_key, bool(pending.bypass_cache), catching_up)
+        # One failure may be a blip, and a judgement that failed on an earlier attempt may be at fault itself.
+        telling_failure = None if pending.attempts else min(check.judge.params.max_retries + 1, 2)
+        direct = LiteLlmClient(check.provider, self._vault)
+        rendering = asyncio.Semaphore(
+            2 * check.provider.max_concurrency
+        )  # a long trace's prompts are not all made at once
+
+        async def judge(target: Target) -> tuple[Outcome, int]:
+            client = GatedClient(self._gate, direct, payer, in_hand.withdrawn, telling_failure)
+            async with rendering:
+                return await check.judge.run(target, client), client.failures
+
+        answers = await asyncio.gather(*map(judge, in_hand.judgement.targets))
+        return Finished(
+            in_hand.judgement, [outcome for outcome, _ in answers], any(failures for _, failures in answers)
+        )
+
+    async def _compute(self, in_hand: _InHand) -> Finished:
+        """One at a time for each check, so that one user's endless loop holds up nobody else's code."""
+        judgement, check = in_hand.judgement, in_hand.judgement.check
+        assert not isinstance(check, JudgeCheck)
+        async with self._local_turns[in_hand.lane]:
+            if in_hand.withdrawn.is_set():
+                return Finished(judgement, [WITHDRAWN])
+            loop = asyncio.get_running_loop()
+            return Finished(judgement, await loop.run_in_executor(self._local_threads, check.run, judgement.targets))

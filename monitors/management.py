@@ -1,12 +1,14 @@
 """Create, show, edit, pause and delete monitors."""
 
+from collections import Counter
 from typing import Any, Literal
 
-from sqlalchemy import Connection, literal, select
+from pydantic import BaseModel, Field
+from sqlalchemy import Connection, func, literal, select
 
 from tracegrade.collector.settling import last_settled_seq, last_trace_key
 from tracegrade.collector.tables import summaries
-from tracegrade.monitors.checks import JudgeCheck, resolve_checks
+from tracegrade.monitors.checks import Check, resolve_checks
 from tracegrade.monitors.definition import MonitorDefinition, MonitorEdit
 from tracegrade.monitors.fields import require_same_name, validated
 from tracegrade.monitors.monitor import (
@@ -17,9 +19,11 @@ from tracegrade.monitors.monitor import (
     select_monitors,
     update_monitor,
 )
+from tracegrade.monitors.provider_health import HealthView, health_of
 from tracegrade.monitors.result_store import lock_revisions, replace_results
 from tracegrade.monitors.runs import Run, latest_run, start_over
-from tracegrade.monitors.tables import monitors, pending_judgements, results
+from tracegrade.monitors.spending import Budget, BudgetView, UsageView, usage_of_monitor
+from tracegrade.monitors.tables import Stage, monitors, pending_judgements, results
 from tracegrade.store.columns import AnyText
 from tracegrade.store.database import Database
 from tracegrade.store.errors import Conflict, Invalid
@@ -30,26 +34,38 @@ _DECIDES_RESULTS = ("start", "end", "filter", "sampling_rate", "evaluators")
 _DELETE_BATCH = 3000
 
 
+class Backlog(BaseModel):
+    """Judgements still owed, one for each evaluator and trace or conversation."""
+
+    waiting: int
+    retrying: int = Field(description="Their errors are stored, and they are tried again by themselves.")
+    over_budget: int
+
+
 class MonitorView(MonitorDefinition):
     state: Literal["active", "paused"]
     created_at: Timestamp
     last_run: Run | None
+    providers: list[HealthView] = Field(description="How each provider that its judges use is doing.")
+    backlog: Backlog
+    usage: UsageView = Field(description="Since the monitor was made.")
+    budget: BudgetView = Field(description="Today's.")
 
 
-def list_monitors(connection: Connection, page: PageRequest) -> Page[MonitorView]:
+def list_monitors(connection: Connection, page: PageRequest, now: int) -> Page[MonitorView]:
     def build(row: Any) -> MonitorView:
-        return _view(connection, monitor_from(row))
+        return _view(connection, monitor_from(row), now)
 
     return fetch_page(connection, select(monitors), [monitors.c.name], page, build, descending=False)
 
 
-def get_monitor(connection: Connection, name: str) -> MonitorView:
-    return _view(connection, monitor_named(connection, name))
+def get_monitor(connection: Connection, name: str, now: int) -> MonitorView:
+    return _view(connection, monitor_named(connection, name), now)
 
 
 def create_monitor(connection: Connection, definition: MonitorDefinition, now: int) -> MonitorView:
     name = definition.name
-    definition, _ = _completed(connection, definition)
+    definition, _ = completed(connection, definition)
     if select_monitors(connection, monitors.c.name == name):
         raise Conflict(f"A monitor named '{name}' exists. Choose another name, or change that one with PATCH.")
     # In this order: a trace beyond the boundary then cannot have settled at or before the cursor.
@@ -67,7 +83,7 @@ def create_monitor(connection: Connection, definition: MonitorDefinition, now: i
     )
     if definition.type == "past" or definition.start:
         start_over(connection, monitor_named(connection, name), "created", now)
-    return get_monitor(connection, name)
+    return get_monitor(connection, name, now)
 
 
 def edit_monitor(connection: Connection, name: str, edit: MonitorEdit, now: int) -> MonitorView:
@@ -80,28 +96,31 @@ def edit_monitor(connection: Connection, name: str, edit: MonitorEdit, now: int)
     merged = before.model_dump() | edit.model_dump(exclude_unset=True, exclude={"name", "type"})
     if merged["filter"] is None:
         del merged["filter"]
-    after, judges = _completed(connection, validated(MonitorDefinition, merged))
+    after, checks = completed(connection, validated(MonitorDefinition, merged))
     update_monitor(connection, monitor, definition=after.model_dump(mode="json"), version=monitor.version + 1)
 
-    _follow_edit_in_queue(connection, monitor_named(connection, name), before, judges)
+    _follow_edit_in_queue(connection, monitor_named(connection, name), before, checks)
+    if after.daily_budget_usd > before.daily_budget_usd or after.daily_budget_calls > before.daily_budget_calls:
+        over = (pending_judgements.c.monitor_id == monitor.id, pending_judgements.c.stage == Stage.OVER_BUDGET)
+        connection.execute(pending_judgements.update().where(*over).values(stage=Stage.HELD, due_at=0))
     changed = {field for field in _DECIDES_RESULTS if getattr(before, field) != getattr(after, field)}
     has_new_start = "start" in changed and after.start is not None
     if has_new_start or (monitor.is_past and changed):
         start_over(connection, monitor, "edit", now)
-    return get_monitor(connection, name)
+    return get_monitor(connection, name, now)
 
 
-def set_paused(connection: Connection, name: str, paused: bool) -> MonitorView:
+def set_paused(connection: Connection, name: str, paused: bool, now: int) -> MonitorView:
     """A paused monitor keeps its place, and catches up when it is resumed."""
     monitor = monitor_named(connection, name, lock=True)
     update_monitor(connection, monitor, paused=paused, version=monitor.version + 1)
-    return get_monitor(connection, name)
+    return get_monitor(connection, name, now)
 
 
-def delete_monitor(database: Database, name: str) -> None:
+def delete_monitor(database: Database, name: str, now: int) -> None:
     """Its results go in batches, so that ingest never waits long for the database."""
     with database.write() as connection:
-        set_paused(connection, name, True)
+        set_paused(connection, name, True, now)
     while True:
         with database.write() as connection:
             monitor = monitor_named(connection, name, lock=True)
@@ -113,39 +132,58 @@ def delete_monitor(database: Database, name: str) -> None:
 
 
 def _follow_edit_in_queue(
-    connection: Connection, monitor: Monitor, before: MonitorDefinition, judges: list[str]
+    connection: Connection, monitor: Monitor, before: MonitorDefinition, checks: list[Check]
 ) -> None:
-    """A trace that is still waiting for a judge is not yet scored, so it gets the judges that the monitor has now."""
+    """What is still waiting in the queue is not yet scored, so it gets the checks that the monitor has now."""
     queue = pending_judgements.c
     own = queue.monitor_id == monitor.id
-    earlier = [use.name for use in before.evaluators]
-    for use in monitor.definition.evaluators:
-        if use.name in judges and use.name not in earlier:
-            kept = (queue.monitor_id, queue.trace_key, queue.run_id, queue.revision, queue.start_time, queue.attempts)
-            waiting = (
-                select(*kept, literal(use.name, AnyText), literal(0))
-                .where(own, queue.attempts == 0, queue.trace_key == summaries.c.trace_key)
-                .where(summaries.c.sample < monitor.sample_limit(use))
-                .distinct()
+    earlier = {use.name: use.level == "session" for use in before.evaluators}
+    kept = [queue[name] for name in ("monitor_id", "trace_key", "run_id", "revision", "start_time", "conversation")]
+    last_id = connection.scalar(select(func.max(queue.id))) or 0
+    unchanged = []
+    for check in filter(lambda check: check.is_queued(in_conversation=True), checks):
+        on_conversations = check.level == "session"
+        if earlier.get(check.name) == on_conversations:
+            unchanged.append(check.name)
+            continue
+        waiting = (
+            select(*kept, literal(check.name, AnyText), literal(0), literal(0), literal(int(Stage.NEW)))
+            .where(
+                own,
+                queue.stage == Stage.NEW,
+                queue.conversation.is_not(None) if on_conversations else queue.conversation.is_(None),
             )
-            connection.execute(pending_judgements.insert().from_select([*kept, queue.evaluator, queue.due_at], waiting))
-    connection.execute(pending_judgements.delete().where(own, queue.evaluator.not_in(judges)))
+            .where(queue.trace_key == summaries.c.trace_key, summaries.c.sample < monitor.sample_limit(check.use))
+            .distinct()
+        )
+        columns = [*kept, queue.evaluator, queue.due_at, queue.attempts, queue.stage]
+        connection.execute(pending_judgements.insert().from_select(columns, waiting))
+    connection.execute(pending_judgements.delete().where(own, queue.id <= last_id, queue.evaluator.not_in(unchanged)))
     retry_judges_now(connection, monitor)
 
 
-def _completed(connection: Connection, definition: MonitorDefinition) -> tuple[MonitorDefinition, list[str]]:
-    """The definition with its defaults filled in, and the names of its judges."""
+def completed(connection: Connection, definition: MonitorDefinition) -> tuple[MonitorDefinition, list[Check]]:
+    """The definition with its defaults filled in, and its checks."""
     if definition.start and definition.end and definition.start >= definition.end:
         raise Invalid("end", "Give an end that is after the start.")
     checks = resolve_checks(connection, definition)
-    judges = [check.name for check in checks if isinstance(check, JudgeCheck)]
-    return definition.model_copy(update={"evaluators": [check.use for check in checks]}), judges
+    return definition.model_copy(update={"evaluators": [check.use for check in checks]}), checks
 
 
-def _view(connection: Connection, monitor: Monitor) -> MonitorView:
+def _view(connection: Connection, monitor: Monitor, now: int) -> MonitorView:
+    queue = pending_judgements.c
+    by_stage = select(queue.stage, func.count()).where(queue.monitor_id == monitor.id).group_by(queue.stage)
+    owed = Counter(dict(connection.execute(by_stage).all()))
+    providers = dict.fromkeys(use.provider_name for use in monitor.definition.evaluators)
     return MonitorView(
         **dict(monitor.definition),
         state="paused" if monitor.paused else "active",
         created_at=monitor.created_at,
         last_run=latest_run(connection, monitor),
+        providers=[health_of(connection, name).view() for name in providers if name],
+        backlog=Backlog(
+            waiting=owed[Stage.NEW], retrying=owed[Stage.HELD] + owed[Stage.FAILED], over_budget=owed[Stage.OVER_BUDGET]
+        ),
+        usage=usage_of_monitor(connection, monitor.id),
+        budget=Budget(connection, monitor, now).view(),
     )

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Connection, and_, select, true
 from tracegrade.collector.tables import summaries
 from tracegrade.collector.tags import SAMPLE_RANGE
 from tracegrade.monitors.definition import EvaluatorUse, MonitorDefinition
-from tracegrade.monitors.tables import monitors, pending_judgements
+from tracegrade.monitors.tables import Stage, monitors, pending_judgements
 from tracegrade.store.errors import NotFound
 from tracegrade.store.times import TimeRange
 
@@ -27,6 +27,10 @@ class Monitor:
     @property
     def is_past(self) -> bool:
         return self.definition.type == "past"
+
+    @property
+    def scores_conversations(self) -> bool:
+        return any(use.level == "session" for use in self.definition.evaluators)
 
     def takes_arrival(self, trace_key: Any) -> Any:
         """Whether a trace was first received on this monitor's side of its making. Takes a key or a column."""
@@ -78,7 +82,8 @@ def update_monitor(connection: Connection, monitor: Monitor, **values: Any) -> N
 def retry_judges_now(connection: Connection, monitor: Monitor) -> None:
     """An edit may be the mend that failed judgements are waiting for."""
     monitor_with_id(connection, monitor.id, lock=True)
-    waiting = (pending_judgements.c.monitor_id == monitor.id, pending_judgements.c.due_at > 0)
+    queue = pending_judgements.c
+    waiting = (queue.monitor_id == monitor.id, queue.stage == Stage.FAILED, queue.due_at > 0)
     connection.execute(pending_judgements.update().where(*waiting).values(due_at=0))
 
 
@@ -86,7 +91,7 @@ def monitors_using(
     connection: Connection, *, evaluator: str | None = None, provider: str | None = None
 ) -> list[Monitor]:
     def is_used(use: EvaluatorUse) -> bool:
-        return use.evaluator == evaluator or (provider is not None and use.params.get("provider") == provider)
+        return use.evaluator == evaluator or (provider is not None and use.provider_name == provider)
 
     return [monitor for monitor in select_monitors(connection) if any(map(is_used, monitor.definition.evaluators))]
 

@@ -1,20 +1,25 @@
 """Try an evaluator on a stored trace, and keep nothing."""
 
 import asyncio
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import BaseModel, Field
 
 from tracegrade.collector.chunk_store import TraceLoader
 from tracegrade.collector.lookup import read_trace
+from tracegrade.evaluators.outcomes import Outcome
 from tracegrade.evaluators.targets import Level, Target
-from tracegrade.monitors.catalogue import get_evaluator
-from tracegrade.monitors.checks import Check, RuleCheck, resolve_check
+from tracegrade.monitors.catalogue import entry_named
+from tracegrade.monitors.checks import Check, JudgeCheck, resolve_check
 from tracegrade.monitors.definition import EvaluatorUse, Label
 from tracegrade.monitors.fields import Definition
 from tracegrade.monitors.judge_client import LiteLlmClient
 from tracegrade.monitors.result import Finding, finding_fields
+from tracegrade.monitors.subjects import targets_of
 from tracegrade.store.database import Database
+from tracegrade.store.errors import Invalid
+from tracegrade.store.vault import Vault
 
 _MAX_TARGETS = 50
 
@@ -31,19 +36,30 @@ class Preview(BaseModel):
     prompt: str | None = Field(description="The first prompt that was sent to a judge.")
 
 
-async def preview(database: Database, loader: TraceLoader, name: str, request: PreviewRequest) -> Preview:
+async def preview(database: Database, loader: TraceLoader, vault: Vault, name: str, request: PreviewRequest) -> Preview:
     def prepare() -> tuple[Check, list[Target]]:
         with database.read() as connection:
-            get_evaluator(connection, name)
+            entry_named(connection, name)
             check = resolve_check(connection, EvaluatorUse(evaluator=name, **request.model_dump(exclude={"trace_id"})))
-            _, trace = read_trace(connection, loader, request.trace_id)
-        return check, check.targets(trace)[:_MAX_TARGETS]
+            if lack := check.needs_case():
+                raise Invalid(*lack)
+            stored, trace = read_trace(connection, loader, request.trace_id)
+            return check, targets_of(connection, loader, check, stored.key, trace)[:_MAX_TARGETS]
 
     check, targets = await asyncio.to_thread(prepare)
-    if isinstance(check, RuleCheck):
-        outcomes = await asyncio.to_thread(lambda: [check.rule.run(target) for target in targets])
-    else:
-        client = LiteLlmClient(check.provider, asyncio.Semaphore(check.provider.max_concurrency))
-        outcomes = await asyncio.gather(*(check.judge.run(target, client) for target in targets))
+    outcomes = await evaluate_now(check, targets, vault)
     items = [Finding(**finding_fields(check, *pair)) for pair in zip(targets, outcomes, strict=True)]
     return Preview(items=items, prompt=next((item.prompt for item in items if item.prompt), None))
+
+
+async def evaluate_now(check: Check, targets: Sequence[Target], vault: Vault) -> list[Outcome]:
+    """Outside any monitor, and so with no cache or budget."""
+    if not isinstance(check, JudgeCheck):
+        return await asyncio.to_thread(check.run, targets)
+    client, slots = LiteLlmClient(check.provider, vault), asyncio.Semaphore(check.provider.max_concurrency)
+
+    async def judge(target: Target) -> Outcome:
+        async with slots:
+            return await check.judge.run(target, client)
+
+    return await asyncio.gather(*map(judge, targets))

@@ -1,137 +1,77 @@
-"""Stored providers: where a judge's model is, and the key to it. A key goes in, and never comes out."""
+"""Stored providers. A key goes in, is encrypted, and never comes out."""
 
-from typing import Annotated, Any, Self
-from urllib.parse import urlsplit
+from typing import Any
 
-from pydantic import BaseModel, Field, SecretStr, StringConstraints, field_validator, model_validator
+from pydantic import Field
 from sqlalchemy import Connection, select
 
-from tracegrade.monitors.fields import Definition, Name, require_same_name
-from tracegrade.monitors.monitor import monitors_using, names_of, retry_judges_now
+from tracegrade.evaluators.models import Price
+from tracegrade.monitors.fields import require_same_name
+from tracegrade.monitors.monitor import monitors_using, names_of
+from tracegrade.monitors.provider import NewProvider, Provider, ProviderEdit, ProviderSettings, route_of
+from tracegrade.monitors.provider_health import HealthView, forget_trouble, health_of
 from tracegrade.monitors.tables import providers
 from tracegrade.store.errors import Conflict, Invalid, NotFound
 from tracegrade.store.paging import Page, PageRequest, fetch_page
-
-# The litellm routes that authenticate with the key they are given and with nothing else. Others also look for
-# credentials in the environment, in files or at a cloud's metadata service, and would send those to `api_base`.
-ROUTES_WITH_OWN_ADDRESS = (
-    *("openai", "azure", "azure_ai", "anthropic", "gemini", "ollama", "ollama_chat", "hosted_vllm", "litellm_proxy"),
-    *("openrouter", "groq", "mistral", "deepseek", "together_ai", "xai", "lm_studio"),
-)
-_SECRET_FIELDS = {"api_key", "headers"}
-_HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{1,128}$")]
-
-
-class ProviderSettings(BaseModel):
-    model: str = Field(min_length=1, max_length=256, description="In litellm's spelling, such as openai/gpt-4o-mini.")
-    api_base: str | None = Field(None, max_length=2000, description="With this, no key of the server's is ever sent.")
-    api_version: str | None = Field(None, max_length=64)
-    max_concurrency: int = Field(8, ge=1, le=1000, description="Calls in flight at once, for each worker.")
-
-
-class ProviderEdit(Definition, ProviderSettings):
-    name: Name | None = None
-    api_key: SecretStr | None = Field(None, max_length=16_000, description="Write-only. Left out of a PUT, it stays.")
-    headers: dict[_HeaderName, SecretStr] = Field(
-        default_factory=dict, max_length=32, description="Write-only, likewise."
-    )
-
-    @field_validator("model")
-    @classmethod
-    def _names_a_model(cls, model: str) -> str:
-        if not all(model.split("/")) or model != model.strip():
-            raise ValueError("Give VENDOR/MODEL, such as openai/gpt-4o-mini")
-        return model
-
-    @field_validator("api_base")
-    @classmethod
-    def _plain_url(cls, api_base: str | None) -> str | None:
-        url = urlsplit(api_base or "")
-        if api_base is not None and (url.scheme not in ("http", "https") or not url.hostname):
-            raise ValueError("Give an http or https URL, such as http://127.0.0.1:8080/v1")
-        if url.username or url.password or url.query:
-            raise ValueError("This URL is shown to users, so it takes no password or query. Use api_key or headers")
-        return api_base
-
-    @field_validator("api_key", "headers")
-    @classmethod
-    def _fits_in_a_header(cls, secret: Any) -> Any:
-        for value in secret.values() if isinstance(secret, dict) else filter(None, [secret]):
-            text = value.get_secret_value()
-            if not (text.isascii() and text.isprintable()) or text != text.strip():
-                raise ValueError("Give printable ASCII, with no line break and no space at either end")
-            if text.startswith(("os.environ/", "oidc/")):  # litellm would look these up on the server
-                raise ValueError("Give the value itself, not a reference to the server's environment")
-        return secret
-
-    def secret_values(self) -> dict[str, Any]:
-        headers = {name: value.get_secret_value() for name, value in self.headers.items()}
-        return {"api_key": self.api_key.get_secret_value() or None if self.api_key else None, "headers": headers}
-
-
-class Provider(ProviderEdit):
-    name: Name
-
-    @model_validator(mode="after")
-    def _keeps_server_keys_at_home(self) -> Self:
-        if self.api_base and route_of(self.model) not in ROUTES_WITH_OWN_ADDRESS:
-            raise Invalid(
-                "model",
-                f"With api_base, start the model with one of {'/, '.join(ROUTES_WITH_OWN_ADDRESS)}/. "
-                "For any OpenAI-compatible server, write openai/MODEL.",
-            )
-        return self
+from tracegrade.store.vault import Sealed, Vault
 
 
 class ProviderView(ProviderSettings):
     name: str
     has_api_key: bool
     header_names: list[str]
-
-
-def route_of(model: str) -> str:
-    """litellm takes a bare model name for OpenAI's, and so do we."""
-    return model.partition("/")[0] if "/" in model else "openai"
+    price_in_use: Price | None = Field(description="Its own, or else the list price. With neither, calls are counted.")
+    health: HealthView
 
 
 def find_provider(connection: Connection, name: str) -> Provider | None:
     row = connection.execute(select(providers).where(providers.c.name == name)).first()
-    return Provider(name=row.name, **row.settings, **row.secrets) if row else None
+    return _provider(row) if row else None
+
+
+def provider_named(connection: Connection, name: str) -> Provider:
+    return _provider(_row(connection, name))
 
 
 def provider_names(connection: Connection) -> list[str]:
-    return list(connection.scalars(select(providers.c.name)))
+    return list(connection.scalars(select(providers.c.name).order_by(providers.c.name)))
 
 
 def list_providers(connection: Connection, page: PageRequest) -> Page[ProviderView]:
-    return fetch_page(connection, select(providers), [providers.c.name], page, _view, descending=False)
+    def build(row: Any) -> ProviderView:
+        return _view(connection, row)
+
+    return fetch_page(connection, select(providers), [providers.c.name], page, build, descending=False)
 
 
 def get_provider(connection: Connection, name: str) -> ProviderView:
-    return _view(_row(connection, name))
+    return _view(connection, _row(connection, name))
 
 
-def create_provider(connection: Connection, provider: Provider) -> ProviderView:
+def create_provider(connection: Connection, vault: Vault, provider: NewProvider) -> ProviderView:
     if find_provider(connection, provider.name):
         raise Conflict(f"A provider named '{provider.name}' exists. Choose another name, or change that one with PUT.")
-    connection.execute(providers.insert().values(name=provider.name, **_stored(provider)))
+    connection.execute(providers.insert().values(name=provider.name, **_stored(provider, vault)))
     return get_provider(connection, provider.name)
 
 
-def replace_provider(connection: Connection, name: str, edit: ProviderEdit) -> ProviderView:
+def replace_provider(connection: Connection, vault: Vault, name: str, edit: ProviderEdit) -> ProviderView:
     require_same_name(edit.name, name)
     row = _row(connection, name)
-    kept = {field: value for field, value in row.secrets.items() if value and field not in edit.model_fields_set}
-    moved = edit.api_base != row.settings["api_base"] or route_of(edit.model) != route_of(row.settings["model"])
-    if kept and moved:
-        raise Invalid(next(iter(kept)), "A stored secret is never sent to a new address. Give it again, or clear it.")
-    provider = Provider(**{**dict(edit), **kept, "name": name})
-    connection.execute(providers.update().where(providers.c.name == name).values(**_stored(provider)))
+    left_out = [field for field in row.secrets["fields"] if field not in edit.model_fields_set]
+    if left_out and edit.address() != _provider(row).address():
+        raise Invalid(left_out[0], "A stored secret is never sent to a new address. Give it again, or clear it.")
+    try:
+        kept = {field: vault.open(row.secrets["sealed"])[field] for field in left_out}
+    except Sealed:
+        raise Invalid(left_out[0], "The stored one was encrypted under another secret. Give it again.") from None
+    provider = NewProvider(**{**dict(edit), **kept, "name": name})
+    connection.execute(providers.update().where(providers.c.name == name).values(**_stored(provider, vault)))
     for user in monitors_using(connection, provider=name):
         uses = (use.params for use in user.definition.evaluators if use.params.get("provider") == name)
         if any(route_of(params.get("model") or edit.model) != route_of(edit.model) for params in uses):
             raise Invalid("model", f"Monitor '{user.name}' names a model of the present vendor. Edit it first.")
-        retry_judges_now(connection, user)
+    forget_trouble(connection, name)
     return get_provider(connection, name)
 
 
@@ -140,6 +80,7 @@ def delete_provider(connection: Connection, name: str) -> None:
     if users := monitors_using(connection, provider=name):
         raise Conflict(f"Provider '{name}' is used by {names_of(users)}. Edit or delete those monitors first.")
     connection.execute(providers.delete().where(providers.c.name == name))
+    forget_trouble(connection, name)
 
 
 def _row(connection: Connection, name: str) -> Any:
@@ -148,12 +89,22 @@ def _row(connection: Connection, name: str) -> Any:
     return row
 
 
-def _stored(provider: Provider) -> dict[str, Any]:
-    return {"settings": provider.model_dump(exclude={"name", *_SECRET_FIELDS}), "secrets": provider.secret_values()}
+def _provider(row: Any) -> Provider:
+    return Provider(name=row.name, sealed=row.secrets["sealed"], **row.settings)
 
 
-def _view(row: Any) -> ProviderView:
-    secrets = row.secrets
+def _stored(provider: NewProvider, vault: Vault) -> dict[str, Any]:
+    values = provider.secret_values()
+    secrets = {"sealed": vault.seal(values) if values else None, "fields": [*values], "headers": [*provider.headers]}
+    return {"settings": provider.model_dump(include=set(ProviderSettings.model_fields)), "secrets": secrets}
+
+
+def _view(connection: Connection, row: Any) -> ProviderView:
     return ProviderView(
-        name=row.name, has_api_key=bool(secrets["api_key"]), header_names=[*secrets["headers"]], **row.settings
+        name=row.name,
+        has_api_key="api_key" in row.secrets["fields"],
+        header_names=row.secrets["headers"],
+        price_in_use=_provider(row).known_price(),
+        health=health_of(connection, row.name).view(),
+        **row.settings,
     )

@@ -1,8 +1,7 @@
 """A monitor's summary and time series."""
 
-from collections import defaultdict
-from collections.abc import Iterable
 from math import sqrt
+from operator import attrgetter
 from statistics import NormalDist
 from typing import Any, Literal
 
@@ -12,6 +11,7 @@ from sqlalchemy import Connection
 from tracegrade.monitors.monitor import Monitor, monitor_named
 from tracegrade.monitors.tally import Tally, tally
 from tracegrade.monitors.totals import SCORE_UNITS, sum_totals, time_span
+from tracegrade.store.bulk import grouped
 from tracegrade.store.paging import Page, PageRequest, page_by_name
 from tracegrade.store.times import SECOND, TimeRange, Timestamp
 
@@ -70,7 +70,9 @@ def time_series(connection: Connection, name: str, request: SeriesRequest) -> Se
     if size is None:
         seconds = time_span(connection, monitor.id, bounds) / SECOND / _MOST_BUCKETS_BY_DEFAULT
         size = next((size for size, length in _BUCKET_SECONDS.items() if seconds < length), "day")
-    by_start = _grouped(sum_totals(connection, monitor.id, bounds, _columns(request), _BUCKET_SECONDS[size]), "bucket")
+    by_start = grouped(
+        sum_totals(connection, monitor.id, bounds, _columns(request), _BUCKET_SECONDS[size]), attrgetter("bucket")
+    )
     starts = page_by_name(list(by_start), "{:020d}".format, request)
     items = [Bucket(start=start, **_summed(monitor, by_start[start], request.group_by)) for start in starts.items]
     return Series(items=items, next_cursor=starts.next_cursor, bucket=size)
@@ -87,21 +89,14 @@ def _columns(request: SummaryRequest) -> list[str]:
     return ["evaluator", "status", "reason", *([request.group_by] if request.group_by else [])]
 
 
-def _grouped(rows: Iterable[Any], column: str) -> dict[Any, list[Any]]:
-    groups = defaultdict(list)
-    for row in rows:
-        groups[getattr(row, column)].append(row)
-    return groups
-
-
 def _summed(monitor: Monitor, rows: list[Any], group_by: str | None) -> dict[str, Any]:
     def by_evaluator(rows: list[Any]) -> list[Figures]:
         named: dict[Any, list[Any]] = {use.name: [] for use in monitor.definition.evaluators}
-        return [_figures(name, own) for name, own in (named | _grouped(rows, "evaluator")).items()]
+        return [_figures(name, own) for name, own in (named | grouped(rows, attrgetter("evaluator"))).items()]
 
     groups = None
     if group_by:
-        values = sorted(_grouped(rows, group_by).items(), key=lambda pair: (pair[0] is None, pair[0]))
+        values = sorted(grouped(rows, attrgetter(group_by)).items(), key=lambda pair: (pair[0] is None, pair[0]))
         groups = [Group(value=value, evaluators=by_evaluator(own)) for value, own in values]
     return {"evaluators": by_evaluator(rows), "groups": groups}
 

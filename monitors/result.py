@@ -15,7 +15,7 @@ class Finding(BaseModel):
     evaluator_version: int
     level: Level
     span_id: str | None
-    target: str | None = Field(description="The agent's name, or the model.")
+    target: str | None = Field(description="The agent's name, the model, or the session id.")
     status: Status
     score: float | None
     passed: bool | None
@@ -24,6 +24,10 @@ class Finding(BaseModel):
     params: Json[dict[str, Any]]
     prompt: str | None = Field(description="What the judge was sent.")
     reply: str | None = Field(description="What the judge said.")
+    input_tokens: int | None = Field(description="The judge's, over all its tries. Null for rules and code.")
+    output_tokens: int | None
+    cost_usd: float | None = Field(description="Null if the model has no price.")
+    cached: bool | None = Field(description="Whether the verdict came from the cache, and so cost nothing.")
 
 
 class Result(Finding):
@@ -61,10 +65,16 @@ class ResultRow(NamedTuple):
     explanation: str
     prompt: str | None
     reply: str | None
+    conversation: int | None
+    input_tokens: int | None
+    output_tokens: int | None
+    cost_usd: float | None
+    cached: bool | None
 
 
 def finding_fields(check: Check, target: Target, outcome: Outcome) -> dict[str, Any]:
     exchange = outcome.exchange
+    usage = exchange and exchange.usage
     return {
         "evaluator": check.name,
         "evaluator_version": check.version,
@@ -79,6 +89,10 @@ def finding_fields(check: Check, target: Target, outcome: Outcome) -> dict[str, 
         "params": check.params_json,
         "prompt": exchange and exchange.prompt,
         "reply": exchange and exchange.reply,
+        "input_tokens": usage and usage.input_tokens,
+        "output_tokens": usage and usage.output_tokens,
+        "cost_usd": usage and usage.cost_usd,
+        "cached": usage and usage.cached,
     }
 
 
@@ -97,5 +111,6 @@ def result_row(
         version=target.run.version if target.run else subject.version,
         environment=subject.environment,
         created_at=now,
+        conversation=subject.conversation if check.level == "session" else None,
         **finding_fields(check, target, outcome),
     )

@@ -13,7 +13,18 @@ from tracegrade.monitors.tables import results, trace_scores
 from tracegrade.monitors.totals import GROUP_COLUMNS, add_to_totals
 from tracegrade.store.bulk import delete_where_in, insert_rows, one_of
 
-_COUNTED = ("id", "monitor_id", "trace_key", "run_id", "revision", "start_time", "span_id", "score", "passed")
+_COUNTED = (
+    "id",
+    "monitor_id",
+    "trace_key",
+    "run_id",
+    "revision",
+    "start_time",
+    "span_id",
+    "score",
+    "passed",
+    "conversation",
+)
 
 
 def lock_revisions(connection: Connection, keys: Collection[int]) -> dict[int, int]:

@@ -8,8 +8,10 @@ from pydantic import BaseModel, Field
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from tracegrade.collector.settling import last_settled_seq
+from tracegrade.monitors.fields import Definition
 from tracegrade.monitors.monitor import Monitor, monitor_named, update_monitor
-from tracegrade.monitors.tables import pending_judgements, runs
+from tracegrade.monitors.spending import UsageView, usage_in
+from tracegrade.monitors.tables import Stage, pending_judgements, runs
 from tracegrade.monitors.tally import Tally, tally
 from tracegrade.store.columns import MAX_INTEGER
 from tracegrade.store.errors import Conflict, NotFound
@@ -22,7 +24,7 @@ RunStatus = Literal["queued", "running", "succeeded", "partial", "failed", "canc
 _RUNS = select(
     runs,
     select(func.count(pending_judgements.c.trace_key.distinct()))
-    .where(pending_judgements.c.run_id == runs.c.id, pending_judgements.c.attempts == 0)
+    .where(pending_judgements.c.run_id == runs.c.id, pending_judgements.c.stage == Stage.NEW)
     .scalar_subquery()
     .label("traces_waiting"),
 )
@@ -33,11 +35,17 @@ class Progress(BaseModel):
     total: int | None = Field(description="Null until the run starts.")
 
 
+class RunRequest(Definition):
+    bypass_cache: bool = Field(False, description="Ask the judges again, and pay again, where a verdict is cached.")
+
+
 class Run(Tally):
     id: int
     trigger: Trigger
     status: RunStatus = Field(description="`partial` if some results are errors, and `failed` if all are.")
     progress: Progress
+    usage: UsageView
+    bypass_cache: bool
     created_at: Timestamp
     started_at: Timestamp | None
     finished_at: Timestamp | None
@@ -57,23 +65,29 @@ def latest_run(connection: Connection, monitor: Monitor) -> Run | None:
     return _view(row) if row else None
 
 
-def run_now(connection: Connection, name: str, now: int) -> Run:
+def run_now(connection: Connection, name: str, request: RunRequest, now: int) -> Run:
     """A future monitor takes what has settled since its last run. A past one scores its whole range again."""
     monitor = _active(connection, name)
     if monitor.is_past:
-        return get_run(connection, name, start_over(connection, monitor, "manual", now))
-    return get_run(connection, name, start_next(connection, monitor, "manual", last_settled_seq(connection), now))
+        started = start_over(connection, monitor, "manual", now)
+    else:
+        started = start_next(connection, monitor, "manual", last_settled_seq(connection), now)
+    update_run(connection, started, now, bypass_cache=request.bypass_cache)
+    return get_run(connection, name, started)
 
 
-def rerun(connection: Connection, name: str, run_id: int, now: int) -> Run:
+def rerun(connection: Connection, name: str, run_id: int, request: RunRequest, now: int) -> Run:
     """Score a run's traces again, with the monitor and its evaluators as they are now."""
     monitor = _active(connection, name)
     earlier = _row(connection, monitor, run_id)
     if _view(earlier).finished_at is None:
         raise Conflict(f"Run {run_id} has not finished. Wait for it, or cancel it first.")
     if monitor.is_past:
-        return get_run(connection, name, start_over(connection, monitor, "rerun", now))
-    return get_run(connection, name, _start(connection, monitor, "rerun", earlier.from_seq, earlier.to_seq, now))
+        started = start_over(connection, monitor, "rerun", now)
+    else:
+        started = _start(connection, monitor, "rerun", earlier.from_seq, earlier.to_seq, now)
+    update_run(connection, started, now, bypass_cache=request.bypass_cache)
+    return get_run(connection, name, started)
 
 
 def cancel_run(connection: Connection, name: str, run_id: int, now: int) -> Run:
@@ -100,7 +114,7 @@ def start_over(connection: Connection, monitor: Monitor, trigger: Trigger, now: 
 
 def cancel_unfinished(connection: Connection, monitor: Monitor, now: int, *which: ColumnElement[bool]) -> None:
     waiting = select(pending_judgements.c.run_id).where(
-        pending_judgements.c.monitor_id == monitor.id, pending_judgements.c.attempts == 0
+        pending_judgements.c.monitor_id == monitor.id, pending_judgements.c.stage == Stage.NEW
     )
     unfinished = _RUNS.where(runs.c.monitor_id == monitor.id, runs.c.reading | runs.c.id.in_(waiting), *which)
     for run in connection.execute(unfinished).all():
@@ -132,6 +146,7 @@ def _start(
         cursor=from_seq,
         reading=True,
         cancelled=False,
+        bypass_cache=False,
         traces_read=0,
         counts={},
         created_at=now,
@@ -157,9 +172,10 @@ def _view(row: Any) -> Run:
     counts = tally((*key.split(":", 1), count) for key, count in row.counts.items())
     is_over = not row.reading and not row.traces_waiting
     return Run(
-        **{name: row._mapping[name] for name in ("id", "trigger", "created_at", "started_at")},
+        **{name: row._mapping[name] for name in ("id", "trigger", "bypass_cache", "created_at", "started_at")},
         status=_status(row, counts, is_over),
         progress=Progress(done=row.traces_read - row.traces_waiting, total=row.traces_total),
+        usage=usage_in(row),
         **dict(counts),
         finished_at=row.updated_at if is_over else None,
     )

@@ -22,6 +22,7 @@ _RESULTS = select(results, monitors.c.name.label("monitor"), traces.c.trace_id).
     results.join(monitors).join(traces)
 )
 _RESULTS_OF_TRACE = _RESULTS.where(results.c.trace_key == bindparam("key")).order_by(results.c.monitor_id, results.c.id)
+_RESULTS_OF_CONVERSATION = _RESULTS.where(results.c.conversation == bindparam("key")).order_by(results.c.id)
 
 
 class TraceScores(BaseModel):
@@ -30,6 +31,7 @@ class TraceScores(BaseModel):
     score: float | None = Field(description="The mean of its evaluators' means.")
     passed: bool | None = Field(description="False if any result failed, and null with no scores.")
     items: list[Result]
+    conversation: list[Result] = Field(description="The session-level results, whichever of its turns holds them.")
     monitors: list[Standing]
 
 
@@ -55,6 +57,10 @@ def scores_of_trace(connection: Connection, trace_id: str) -> TraceScores | None
     if (stored := find_trace(connection, trace_id)) is None:
         return None
     rows = connection.execute(_RESULTS_OF_TRACE, {"key": stored.key}).all()
+    of_conversation = (
+        connection.execute(_RESULTS_OF_CONVERSATION, {"key": stored.conversation}) if stored.conversation else ()
+    )
+    conversation = [_result(row) for row in of_conversation]
     by_monitor = standings(connection, stored, rows)
     is_done = stored.is_settled and all(standing.state != "pending" for standing in by_monitor)
     score, passed = overall_score(rows)
@@ -64,12 +70,15 @@ def scores_of_trace(connection: Connection, trace_id: str) -> TraceScores | None
         score=score,
         passed=passed,
         items=[_result(row) for row in rows],
+        conversation=conversation,
         monitors=by_monitor,
     )
 
 
 def awaited_scores(trace_id: str) -> TraceScores:
-    return TraceScores(trace_id=trace_id.lower(), state="pending", score=None, passed=None, items=[], monitors=[])
+    return TraceScores(
+        trace_id=trace_id.lower(), state="pending", score=None, passed=None, items=[], conversation=[], monitors=[]
+    )
 
 
 def list_results(connection: Connection, name: str, request: ResultRequest) -> Page[Result]:

@@ -9,14 +9,14 @@ from tracegrade.collector.chunk_store import TraceLoader, batch_length, size_of
 from tracegrade.collector.model import Trace
 from tracegrade.collector.settling import any_unsettled, last_settled_seq
 from tracegrade.collector.tables import settled_traces
-from tracegrade.monitors.checks import Check, JudgeCheck, RuleCheck, resolve_checks
+from tracegrade.monitors.checks import Check, RuleCheck, resolve_checks
 from tracegrade.monitors.monitor import Monitor, monitor_with_id, update_monitor
 from tracegrade.monitors.quarantine import Quarantine
 from tracegrade.monitors.result import ResultRow, result_row
 from tracegrade.monitors.result_store import lock_revisions, replace_results
 from tracegrade.monitors.runs import recounted, update_run
 from tracegrade.monitors.selection import work_between
-from tracegrade.monitors.tables import monitors, pending_judgements, runs
+from tracegrade.monitors.tables import Stage, monitors, pending_judgements, runs
 from tracegrade.store.bulk import insert_rows, one_of
 from tracegrade.store.database import Database
 
@@ -35,7 +35,11 @@ class _Batch:
     results: dict[int, list[ResultRow]] = field(default_factory=dict)
 
     def checks_for(self, subject: Any) -> list[Check]:
-        return [check for check, limit in self.checks if subject.sample < limit] if subject.wanted else []
+        return [
+            check
+            for check, limit in self.checks
+            if subject.sample < limit and (subject.wanted or (subject.goes_on and check.level == "session"))
+        ]
 
 
 def score_batches(database: Database, loader: TraceLoader, quarantine: Quarantine, now: int) -> int:
@@ -71,7 +75,7 @@ def _next_batch(connection: Connection, run: Any) -> _Batch | None:
         return None
     checks = [(check, monitor.sample_limit(check.use)) for check in resolve_checks(connection, monitor.definition)]
     to_seq = last_settled_seq(connection) if run.to_seq is None else run.to_seq
-    work = work_between(connection, monitor, run.cursor, to_seq)
+    work = work_between(connection, monitor, run.cursor, to_seq, is_afresh=not run.from_seq)
     size = size_of(settled_traces.c.trace_key)
     found = connection.execute(work.add_columns(size).order_by(settled_traces.c.seq).limit(_BATCH)).all()
     taken = found[: batch_length(subject.size for subject in found)]
@@ -95,7 +99,7 @@ def _apply_rules(batch: _Batch, key: int, trace: Trace, now: int) -> None:
     batch.results[key] = [
         result_row(batch.monitor.id, batch.run.id, subject, check, target, check.rule.run(target), now)
         for check in batch.checks_for(subject)
-        if isinstance(check, RuleCheck)
+        if isinstance(check, RuleCheck) and not check.is_queued(subject.conversation is not None)
         for target in check.targets(trace)
     ]
 
@@ -109,24 +113,21 @@ def _commit(connection: Connection, batch: _Batch, now: int) -> None:
         return
     revisions = lock_revisions(connection, batch.subjects)
     current = {key: subject for key, subject in batch.subjects.items() if revisions.get(key) == subject.revision}
-    judged = {
-        (key, check.name): subject
-        for key, subject in current.items()
+    queued = [
+        (subject, check)
+        for subject in current.values()
         for check in batch.checks_for(subject)
-        if isinstance(check, JudgeCheck)
-    }
+        if check.is_queued(subject.conversation is not None)
+    ]
+    owed = {(subject.trace_key, check.name) for subject, check in queued}
+
+    def keeps(row: Any) -> bool:
+        """A queued check's earlier result stands until its next one is in."""
+        return (row.trace_key, row.evaluator) in owed or (row.conversation is not None and row.run_id == run.id)
+
     new = {key: batch.results.get(key, []) for key in current}
-    # A judge's earlier verdict stands until its next one is in.
-    removed = replace_results(connection, monitor.id, new, keeps=lambda row: (row.trace_key, row.evaluator) in judged)
-    # The "+ 0" keeps SQLite on the index by trace, not that by monitor.
-    superseded = (pending_judgements.c.monitor_id + 0 == monitor.id, one_of(pending_judgements.c.trace_key, current))
-    connection.execute(pending_judgements.delete().where(*superseded))
-    insert_rows(
-        connection,
-        pending_judgements,
-        [(monitor.id, key, run.id, name, each.revision, each.start_time, 0, 0) for (key, name), each in judged.items()],
-        columns=pending_judgements.c.keys()[1:],
-    )
+    removed = replace_results(connection, monitor.id, new, keeps)
+    _enqueue(connection, monitor, run, current, queued)
     traces_read = run.traces_read + sum(subject.wanted for subject in current.values())
     update_run(
         connection,
@@ -142,3 +143,24 @@ def _commit(connection: Connection, batch: _Batch, now: int) -> None:
     )
     if batch.is_last and run.to_seq is None:
         update_monitor(connection, monitor, cursor=batch.cursor)
+
+
+def _enqueue(
+    connection: Connection, monitor: Monitor, run: Any, subjects: dict[int, Any], queued: list[tuple[Any, Check]]
+) -> None:
+    """In place of whatever was pending on these traces. A conversation has one row a check, however many turns."""
+    queue = pending_judgements.c
+    rows = {}
+    for subject, check in queued:
+        conversation = subject.conversation if check.level == "session" else None
+        row = (monitor.id, subject.trace_key, run.id, check.name, subject.revision, subject.start_time, 0, 0)
+        rows[check.name, conversation, None if conversation else subject.trace_key] = (
+            *row,
+            conversation,
+            int(Stage.NEW),
+        )
+    own = pending_judgements.delete().where(queue.monitor_id + 0 == monitor.id)  # "+ 0" keeps SQLite off that index
+    connection.execute(own.where(one_of(queue.trace_key, subjects), queue.conversation.is_(None)))
+    if conversations := {conversation for _, conversation, _ in rows if conversation}:
+        connection.execute(own.where(one_of(queue.conversation, conversations), queue.conversation.is_not(None)))
+    insert_rows(connection, pending_judgements, list(rows.values()), columns=queue.keys()[1:])

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, bindparam, select
 from tracegrade.collector.lookup import StoredTrace
 from tracegrade.collector.tables import summaries
 from tracegrade.monitors.monitor import Monitor, select_monitors
-from tracegrade.monitors.tables import pending_judgements, runs
+from tracegrade.monitors.tables import Stage, pending_judgements, runs
 
 State = Literal["pending", "done", "sampled_out", "filtered_out", "out_of_range", "paused"]
 
@@ -19,7 +19,9 @@ _EXCLUSIONS: dict[Any, str] = {
     "sampled_out": "The trace is not in the monitor's sample.",
 }
 _AWAITING_A_JUDGE = select(pending_judgements.c.monitor_id).where(
-    pending_judgements.c.trace_key == bindparam("key"), pending_judgements.c.attempts == 0
+    pending_judgements.c.trace_key == bindparam("key"),
+    pending_judgements.c.stage == Stage.NEW,
+    pending_judgements.c.conversation.is_(None),
 )
 _AWAITING_A_RUN = select(runs.c.monitor_id).where(
     runs.c.reading, runs.c.cursor < bindparam("seq"), runs.c.to_seq.is_(None) | (runs.c.to_seq >= bindparam("seq"))
@@ -41,6 +43,7 @@ def standings(connection: Connection, trace: StoredTrace, results: Sequence[Any]
 
     def standing(monitor: Monitor) -> tuple[State, str | None]:
         own = [result for result in results if result.monitor_id == monitor.id]
+        follows_conversation = monitor.scores_conversations and trace.conversation is not None
         is_scored = bool(own)
         if not monitor.takes_arrival(trace.key) and not is_scored:
             side = "after this past" if monitor.is_past else "before this future"
@@ -52,9 +55,9 @@ def standings(connection: Connection, trace: StoredTrace, results: Sequence[Any]
         if monitor.id in reading or (monitor.cursor is not None and monitor.cursor < (trace.seq or 0)):
             return _waiting(monitor, "The monitor has not reached the trace yet.")
         if monitor.id in judging:
-            return _waiting(monitor, "A judge has not answered yet.")
+            return _waiting(monitor, "A judge or a code evaluator has not answered yet.")
         current = {result.evaluator for result in own if result.revision == trace.revision}
-        return "done" if current else "out_of_range", _gaps(monitor, trace, current)
+        return "done" if current or follows_conversation else "out_of_range", _gaps(monitor, trace, current)
 
     return [
         Standing(name=monitor.name, state=state, explanation=explanation)
@@ -71,11 +74,14 @@ def _gaps(monitor: Monitor, trace: StoredTrace, current: set[str]) -> str | None
     """Why some of the monitor's evaluators have no result on the trace as it is now."""
     unsampled: list[str] = []
     missed: list[str] = []
+    elsewhere: list[str] = []
     for use in monitor.definition.evaluators:
         if use.name not in current:
-            (missed if (trace.sample or 0) < monitor.sample_limit(use) else unsampled).append(str(use.name))
+            absent = elsewhere if use.level == "session" and trace.conversation is not None else missed
+            (absent if (trace.sample or 0) < monitor.sample_limit(use) else unsampled).append(str(use.name))
     causes = {
         "The trace is not in the sample of {}.": unsampled,
+        "The conversation is scored by {} once it is idle, and its last turn holds the result.": elsewhere,
         "No current result from {}: the trace's run was cancelled, or came before an edit. Rerun that run.": missed,
     }
     return " ".join(cause.format(", ".join(names)) for cause, names in causes.items() if names) or None

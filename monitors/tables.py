@@ -1,11 +1,41 @@
 """The tables of monitors, what they use and what they produce."""
 
+from enum import IntEnum
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, ForeignKey, Index, Integer, Table, Text, text
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    Table,
+    Text,
+    text,
+)
 
 from tracegrade.collector.tables import trace_key
 from tracegrade.store.columns import AnyText, Key, metadata
+
+USAGE_COLUMNS = ("calls", "input_tokens", "output_tokens", "cost", "unpriced_calls")  # cost in billionths of a dollar
+
+
+class Stage(IntEnum):
+    """Why a judgement is pending. After NEW, its errors are stored, and nobody waits for it."""
+
+    NEW = 0
+    HELD = 1  # it was not asked, since its provider was down
+    FAILED = 2
+    OVER_BUDGET = 3
+
+
+def _by_conversation(table: str) -> Index:
+    only = text("conversation IS NOT NULL")
+    return Index(f"ix_{table}_conversation", "conversation", "monitor_id", sqlite_where=only, postgresql_where=only)
 
 
 def _monitor_id(**options: Any) -> Column[int]:
@@ -17,7 +47,20 @@ providers = Table(
     metadata,
     Column("name", AnyText, primary_key=True),
     Column("settings", JSON, nullable=False),
-    Column("secrets", JSON, nullable=False),
+    Column("secrets", JSON, nullable=False),  # `sealed`, and in the clear only the names of its `fields` and `headers`
+)
+
+provider_health = Table(
+    "provider_health",
+    metadata,
+    Column("provider", AnyText, primary_key=True),
+    Column("free_at", BigInteger, nullable=False),
+    Column("wait_until", BigInteger, nullable=False),
+    Column("resting_until", BigInteger),
+    Column("failures", Integer, nullable=False),
+    Column("since", BigInteger),
+    Column("reason", Text),
+    Column("explanation", AnyText),
 )
 
 custom_evaluators = Table(
@@ -25,6 +68,14 @@ custom_evaluators = Table(
     metadata,
     Column("name", AnyText, primary_key=True),
     Column("version", Integer, nullable=False),
+    Column("definition", JSON, nullable=False),
+)
+
+evaluator_versions = Table(
+    "evaluator_versions",
+    metadata,
+    Column("name", AnyText, primary_key=True),
+    Column("version", Integer, primary_key=True),
     Column("definition", JSON, nullable=False),
 )
 
@@ -60,6 +111,8 @@ runs = Table(
     Column("created_at", BigInteger, nullable=False),
     Column("started_at", BigInteger),
     Column("updated_at", BigInteger, nullable=False),
+    Column("bypass_cache", Boolean, nullable=False),
+    *(Column(name, BigInteger, nullable=False, default=0) for name in USAGE_COLUMNS),
     Index(None, "monitor_id", "id"),
     Index(None, "reading"),
     sqlite_autoincrement=True,
@@ -92,6 +145,12 @@ results = Table(
     Column("explanation", AnyText, nullable=False),
     Column("prompt", AnyText),
     Column("reply", AnyText),
+    Column("conversation", BigInteger),  # of a session-level result, which its latest turn holds
+    Column("input_tokens", BigInteger),
+    Column("output_tokens", BigInteger),
+    Column("cost_usd", Double),
+    Column("cached", Boolean),
+    _by_conversation("results"),
     Index(None, "trace_key", "monitor_id"),
     Index(None, "monitor_id", "start_time", "id"),
     # Failures, skips and errors are the few among many, and what people look for.
@@ -134,7 +193,7 @@ trace_scores = Table(
     Index(None, "start_time", "trace_key", "score", "passed"),
 )
 
-# One row for each judge that owes a trace its results.
+# One row for each queued check that owes a trace or a conversation its results.
 pending_judgements = Table(
     "pending_judgements",
     metadata,
@@ -145,9 +204,31 @@ pending_judgements = Table(
     Column("evaluator", AnyText, nullable=False),
     Column("revision", Integer, nullable=False),
     Column("start_time", BigInteger, nullable=False),
-    Column("attempts", Integer, nullable=False),  # above 0, errors are stored and it waits for another try
+    Column("attempts", Integer, nullable=False),  # in which a call was made, and failed
     Column("due_at", BigInteger, nullable=False),
-    Index(None, "monitor_id", "evaluator", "start_time", "due_at"),
-    Index(None, "run_id", "attempts", "trace_key"),
+    Column("conversation", BigInteger),
+    Column("stage", Integer, nullable=False),
+    Index("ix_pending_judgements_queue", "monitor_id", "evaluator", "stage", "start_time", "due_at"),
+    Index(None, "run_id", "stage", "trace_key"),
+    _by_conversation("pending_judgements"),
     sqlite_autoincrement=True,
+)
+
+# What a monitor's judges used on one UTC day. `charged` is what counts against the budget, reservations included.
+spending = Table(
+    "spending",
+    metadata,
+    _monitor_id(primary_key=True),
+    Column("day", Integer, primary_key=True),
+    *(Column(name, BigInteger, nullable=False) for name in ("charged_cost", "charged_calls", *USAGE_COLUMNS)),
+)
+
+verdicts = Table(
+    "verdicts",
+    metadata,
+    Column("key", LargeBinary, primary_key=True),
+    trace_key(index=True),
+    Column("run_id", BigInteger, nullable=False),
+    Column("hit_output_limit", Boolean, nullable=False),
+    Column("reply", AnyText, nullable=False),
 )

@@ -1,7 +1,7 @@
 """Many rows at the driver's speed. SQLAlchemy's work per row would cost more than the insert itself."""
 
-from collections.abc import Collection, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any, TypeVar
 
 from sqlalchemy import Column, ColumnElement, Connection, Table, exc, literal
 from sqlalchemy.ext.compiler import compiles
@@ -9,6 +9,8 @@ from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
 Row = tuple[Any, ...]
+Item = TypeVar("Item")
+Group = TypeVar("Group")
 
 
 def insert_rows(
@@ -38,6 +40,13 @@ def one_of(column: ColumnElement[int], values: Iterable[int]) -> ColumnElement[b
 def delete_where_in(connection: Connection, column: Column[int], values: Collection[int]) -> None:
     if values:
         connection.execute(column.table.delete().where(one_of(column, values)))
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Group]) -> dict[Group, list[Item]]:
+    groups: dict[Group, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
 
 
 class _OneOf(FunctionElement[bool]):

@@ -52,6 +52,12 @@ class Database:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
 
+    def checkpoint(self) -> None:
+        """Empty SQLite's log, and with it any earlier form of what has been overwritten."""
+        if self.is_sqlite:
+            with _storage_faults(), self._engine.connect() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def close(self) -> None:
         self._engine.dispose()
 

@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement
 from tracegrade.store.columns import MAX_INTEGER
 
 SECOND = 1_000_000_000
+DAY = 86_400 * SECOND
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 

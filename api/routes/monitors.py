@@ -3,15 +3,18 @@
 from time import time_ns
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
 
 from tracegrade.api.context import Server
 from tracegrade.monitors import management, reports, runs, scores
 from tracegrade.monitors.definition import MonitorDefinition, MonitorEdit
+from tracegrade.monitors.estimate import Estimate, estimate
+from tracegrade.monitors.fields import DryRun
 from tracegrade.monitors.management import MonitorView
+from tracegrade.monitors.monitor import monitor_named
 from tracegrade.monitors.reports import Series, SeriesRequest, Summary, SummaryRequest
 from tracegrade.monitors.result import Result
-from tracegrade.monitors.runs import Run
+from tracegrade.monitors.runs import Run, RunRequest
 from tracegrade.monitors.scores import ResultRequest
 from tracegrade.store.paging import Page, PageRequest
 
@@ -22,12 +25,18 @@ router = APIRouter(prefix="/monitors", tags=["Monitors"])
 def list_monitors(server: Server, page: Annotated[PageRequest, Query()]) -> Page[MonitorView]:
     """Monitors, by name."""
     with server.database.read() as connection:
-        return management.list_monitors(connection, page)
+        return management.list_monitors(connection, page, time_ns())
 
 
-@router.post("", status_code=201)
-def create_monitor(server: Server, definition: MonitorDefinition) -> MonitorView:
-    """Create a monitor. A past one starts its run at once."""
+@router.post("", status_code=201, responses={200: {"model": Estimate, "description": "A dry run"}})
+def create_monitor(
+    server: Server, definition: MonitorDefinition, query: Annotated[DryRun, Query()], response: Response
+) -> MonitorView | Estimate:
+    """Create a monitor. A past one starts its run at once. With `dry_run`, only say what it would take."""
+    if query.dry_run:
+        response.status_code = 200
+        with server.database.read() as connection:
+            return estimate(connection, server.loader, definition, time_ns())
     with server.database.write() as connection:
         return management.create_monitor(connection, definition, time_ns())
 
@@ -36,7 +45,14 @@ def create_monitor(server: Server, definition: MonitorDefinition) -> MonitorView
 def get_monitor(server: Server, name: str) -> MonitorView:
     """One monitor, with its latest run."""
     with server.database.read() as connection:
-        return management.get_monitor(connection, name)
+        return management.get_monitor(connection, name, time_ns())
+
+
+@router.get("/{name}/estimate")
+def estimate_monitor(server: Server, name: str) -> Estimate:
+    """A dry run of a saved monitor, on the traces that are stored now."""
+    with server.database.read() as connection:
+        return estimate(connection, server.loader, monitor_named(connection, name).definition, time_ns())
 
 
 @router.patch("/{name}")
@@ -49,28 +65,28 @@ def edit_monitor(server: Server, name: str, edit: MonitorEdit) -> MonitorView:
 @router.delete("/{name}", status_code=204)
 def delete_monitor(server: Server, name: str) -> None:
     """Delete a monitor, with its runs and results."""
-    management.delete_monitor(server.database, name)
+    management.delete_monitor(server.database, name, time_ns())
 
 
 @router.post("/{name}/pause")
 def pause_monitor(server: Server, name: str) -> MonitorView:
     """Stop scoring, and keep the place."""
     with server.database.write() as connection:
-        return management.set_paused(connection, name, True)
+        return management.set_paused(connection, name, True, time_ns())
 
 
 @router.post("/{name}/resume")
 def resume_monitor(server: Server, name: str) -> MonitorView:
     """Catch up from where the monitor was paused, and go on."""
     with server.database.write() as connection:
-        return management.set_paused(connection, name, False)
+        return management.set_paused(connection, name, False, time_ns())
 
 
 @router.post("/{name}/run", status_code=201)
-def run_monitor(server: Server, name: str) -> Run:
+def run_monitor(server: Server, name: str, request: RunRequest | None = None) -> Run:
     """Start a run without waiting for the interval."""
     with server.database.write() as connection:
-        return runs.run_now(connection, name, time_ns())
+        return runs.run_now(connection, name, request or RunRequest(), time_ns())
 
 
 @router.get("/{name}/runs")
@@ -88,10 +104,10 @@ def get_run(server: Server, name: str, run_id: int) -> Run:
 
 
 @router.post("/{name}/runs/{run_id}/rerun", status_code=201)
-def rerun(server: Server, name: str, run_id: int) -> Run:
+def rerun(server: Server, name: str, run_id: int, request: RunRequest | None = None) -> Run:
     """Score a run's traces again, with the monitor as it is now."""
     with server.database.write() as connection:
-        return runs.rerun(connection, name, run_id, time_ns())
+        return runs.rerun(connection, name, run_id, request or RunRequest(), time_ns())
 
 
 @router.post("/{name}/runs/{run_id}/cancel")

@@ -6,7 +6,8 @@ from fastapi import APIRouter, Query
 
 from tracegrade.api.context import Server
 from tracegrade.monitors import providers
-from tracegrade.monitors.providers import Provider, ProviderEdit, ProviderView
+from tracegrade.monitors.provider import NewProvider, ProviderEdit
+from tracegrade.monitors.providers import ProviderView
 from tracegrade.store.paging import Page, PageRequest
 
 router = APIRouter(prefix="/providers", tags=["Providers"])
@@ -20,10 +21,10 @@ def list_providers(server: Server, page: Annotated[PageRequest, Query()]) -> Pag
 
 
 @router.post("", status_code=201)
-def create_provider(server: Server, provider: Provider) -> ProviderView:
+def create_provider(server: Server, provider: NewProvider) -> ProviderView:
     """Store a provider. Its key and headers are never shown again."""
     with server.database.write() as connection:
-        return providers.create_provider(connection, provider)
+        return providers.create_provider(connection, server.vault, provider)
 
 
 @router.get("/{name}")
@@ -37,7 +38,7 @@ def get_provider(server: Server, name: str) -> ProviderView:
 def replace_provider(server: Server, name: str, edit: ProviderEdit) -> ProviderView:
     """Replace a provider. Judgements that failed on it are tried again at once."""
     with server.database.write() as connection:
-        return providers.replace_provider(connection, name, edit)
+        return providers.replace_provider(connection, server.vault, name, edit)
 
 
 @router.delete("/{name}", status_code=204)

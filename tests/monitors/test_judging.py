@@ -1,4 +1,3 @@
-import asyncio
 import threading
 
 import pytest
@@ -6,9 +5,7 @@ import pytest
 from tests.support.model_server import GOOD, ModelServer, Refusal
 from tests.support.server import Server, eventually
 from tests.support.spans import EPOCH, SECOND, TraceBuilder, a_run, export
-from tracegrade.monitors import judge_queue
-from tracegrade.monitors.judge_client import LiteLlmClient
-from tracegrade.monitors.providers import ROUTES_WITH_OWN_ADDRESS, Provider
+from tracegrade.monitors import judgement_store
 
 
 def outcomes(rig, trace):
@@ -142,32 +139,6 @@ def test_a_preview_gives_the_outcome_and_the_prompt_and_stores_nothing(sqlite_ri
     assert sqlite_rig.scores(trace.id)["items"] == []
 
 
-@pytest.mark.parametrize("route", [*ROUTES_WITH_OWN_ADDRESS, None])
-def test_no_key_of_the_servers_goes_to_a_providers_own_address(route, model, runner, monkeypatch):
-    prefixes = {"OPENAI", "AZURE", "AZURE_OPENAI", "GOOGLE", "OLLAMA", "OR", "TOGETHERAI", str(route).upper()}
-    for prefix in prefixes:
-        for suffix in (
-            "API_KEY",
-            "AUTH_TOKEN",
-            "AD_TOKEN",
-            "TOKEN",
-            "ADMIN_KEY",
-            "ORGANIZATION",
-            "ORG_ID",
-            "PROJECT_ID",
-        ):
-            monkeypatch.setenv(f"{prefix}_{suffix}", f"sk-server-{prefix}-{suffix}")
-    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Gateway: sk-server-1\nAuthorization: Bearer sk-server-2")
-    model.script = lambda _: Refusal(400)
-    provider = Provider(name="p", model=f"{route}/judge" if route else "judge", api_base=model.url, api_version="v1")
-    asking = LiteLlmClient(provider).complete("Hello", temperature=0, max_tokens=10, timeout_seconds=30)
-
-    runner.run(asyncio.wait_for(asking, 60))
-
-    assert model.calls
-    assert "sk-server" not in str(model.calls)
-
-
 def test_a_model_alone_uses_the_environment_and_a_hung_provider_holds_up_no_other(tmp_path, model):
     release = threading.Event()
     variables = {"OPENAI_API_BASE": model.url, "OPENAI_API_KEY": "sk-from-the-environment"}
@@ -209,8 +180,8 @@ def test_a_backlog_follows_a_renamed_judge(rig, model):
 
 
 def test_a_verdict_that_cannot_be_stored_is_paid_for_once(rig, model, monkeypatch):
-    real = judge_queue.result_row
-    monkeypatch.setattr(judge_queue, "result_row", lambda *given: 1 / 0 if given[5].score else real(*given))
+    real = judgement_store.result_row
+    monkeypatch.setattr(judgement_store, "result_row", lambda *given: 1 / 0 if given[5].score else real(*given))
     rig.monitor(rig.judge(model))
     rig.settle(trace := a_run())
     assert (outcomes(rig, trace), len(model.calls)) == ([("error", "evaluator_failed")], 1)

@@ -11,19 +11,22 @@ from tracegrade.store import database as database_module
 from tracegrade.store.database import Database
 from tracegrade.store.errors import Conflict, Invalid, StorageUnavailable
 from tracegrade.store.migrate import alembic_config, migrate
+from tracegrade.store.vault import Vault
+
+VAULT = Vault("a secret for tests")
 
 
 @pytest.fixture
 def database(database_url):
     with closing(Database(database_url)) as database:
-        migrate(database, metadata)
+        migrate(database, metadata, VAULT)
         yield database
 
 
 def test_the_migrations_build_exactly_the_tables_that_the_code_declares(database):
-    migrate(database, metadata)
+    migrate(database, metadata, VAULT)
     with database.write() as connection:
-        command.check(alembic_config(connection, metadata))
+        command.check(alembic_config(connection, metadata, VAULT))
         assert connection.execute(text("SELECT last_seq FROM settle_counter")).all() == [(0,)]
 
 
@@ -31,7 +34,7 @@ def test_a_database_from_a_newer_release_is_refused(database):
     with database.write() as connection:
         connection.execute(text("UPDATE tracegrade_version SET version_num = '9999'"))
     with pytest.raises(Conflict, match="newer Tracegrade"):
-        migrate(database, metadata)
+        migrate(database, metadata, VAULT)
 
 
 def test_a_read_sees_one_moment(database):

@@ -15,14 +15,17 @@ from tracegrade.collector.ingest import Ingest
 from tracegrade.collector.otlp.signals import MEBIBYTE
 from tracegrade.collector.refusals import RefusalLog
 from tracegrade.collector.settling import QuietTimes
+from tracegrade.monitors.judge_queue import JudgeQueue
 from tracegrade.monitors.judging import JudgeWorker
 from tracegrade.monitors.tables import monitors
 from tracegrade.monitors.worker import Worker
 from tracegrade.store.database import Database
 from tracegrade.store.migrate import migrate
+from tracegrade.store.vault import Vault
 
 SETTLE_SECONDS = 6
 ORPHAN_SECONDS = 30
+IDLE_SECONDS = 300
 
 
 class Rig:
@@ -31,10 +34,11 @@ class Rig:
     def __init__(self, where, runner: asyncio.Runner):
         self.now = EPOCH
         self.database = Database(where)
-        migrate(self.database, metadata)
+        self.vault = Vault("a secret for tests")
+        migrate(self.database, metadata, self.vault)
         self.loader = TraceLoader(["app.chat"])
         self.ingest = Ingest(self.database, 64 * MEBIBYTE, self.clock)
-        context = Context(self.database, self.loader, RefusalLog(), lambda: True, lambda: False)
+        context = Context(self.database, self.loader, self.vault, RefusalLog(), lambda: True, lambda: False)
         app = build_app(context, self.ingest, "127.0.0.1")
         self.http = TestClient(app, base_url="http://127.0.0.1")
         self.api = TestClient(app, base_url="http://127.0.0.1/api/v1")
@@ -43,6 +47,9 @@ class Rig:
 
     def clock(self):
         return self.now
+
+    async def _sleep(self, seconds):
+        self.now += round(seconds * SECOND)
 
     def restart(self):
         self.worker = Worker(self.database, self.loader, QuietTimes(SETTLE_SECONDS, ORPHAN_SECONDS), self.clock)
@@ -64,7 +71,7 @@ class Rig:
             self._runner.run(self._judge_what_is_due())
 
     async def _judge_what_is_due(self):
-        worker = JudgeWorker(self.database, self.loader, self.clock)
+        worker = JudgeWorker(self.database, JudgeQueue(self.loader, IDLE_SECONDS), self.vault, self.clock, self._sleep)
         while await worker.take_due():
             await worker.finish(60)
 

@@ -1,0 +1,47 @@
+"""A check's targets on a stored trace, with what only the store knows: the rest of its conversation."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from sqlalchemy import Connection
+
+from tracegrade.collector.chunk_store import TraceLoader
+from tracegrade.collector.conversations import said_before, turns_with
+from tracegrade.collector.model import Trace
+from tracegrade.collector.otlp.signals import MEBIBYTE
+from tracegrade.evaluators.outcomes import Skip
+from tracegrade.evaluators.targets import Target, conversation_target
+from tracegrade.monitors.checks import Check, JudgeCheck
+from tracegrade.store.columns import MAX_INTEGER
+
+_MAX_TURNS = 1000
+_MAX_MEBIBYTES = 256
+_TOO_LONG = Skip(
+    "conversation_too_long",
+    f"The conversation has over {_MAX_TURNS:,} turns or {_MAX_MEBIBYTES} MiB. Do many users share its session id?",
+)
+
+
+def turns_of(connection: Connection, trace_key: int, up_to_key: int = MAX_INTEGER) -> Sequence[Any]:
+    return turns_with(connection, trace_key, _MAX_TURNS + 1, up_to_key)
+
+
+def conversation_of(connection: Connection, loader: TraceLoader, turns: Sequence[Any]) -> tuple[int, Target]:
+    """The target, and the key of the turn that holds its result."""
+    too_long = len(turns) > _MAX_TURNS or sum(turn.size for turn in turns) > _MAX_MEBIBYTES * MEBIBYTE
+    traces = dict(loader.load(connection, [turn.trace_key for turn in (turns[-1:] if too_long else turns)]))
+    target = conversation_target(list(traces.values()))
+    last_key = next(key for key, trace in traces.items() if trace is target.trace)
+    return last_key, replace(target, foregone=_TOO_LONG) if too_long else target
+
+
+def targets_of(connection: Connection, loader: TraceLoader, check: Check, key: int, trace: Trace) -> list[Target]:
+    if check.level == "session" and (turns := turns_of(connection, key)):
+        return [conversation_of(connection, loader, turns)[1]]
+    targets = check.targets(trace)
+    # Where the model's provider keeps the conversation, a trace shows none of it.
+    if isinstance(check, JudgeCheck) and check.judge.spec.uses_history and trace.session_id and not trace.history:
+        earlier = said_before(connection, key, trace.start_time)
+        return [replace(target, earlier=earlier) for target in targets]
+    return targets
