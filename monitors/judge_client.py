@@ -1,52 +1,31 @@
 """Call a judge's model through litellm."""
 
 import asyncio
-import logging
 import os
 import re
-import warnings
-from collections.abc import Iterable
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 from tracegrade.evaluators.judge.client import Completion, Request
 from tracegrade.evaluators.outcomes import Failure, Usage
-from tracegrade.monitors.provider import Provider, route_of
+from tracegrade.monitors.call_address import UnsafeCall, call_address
+from tracegrade.monitors.call_errors import FILTERED, TOO_LONG, failure_of, not_a_chat_reply, refused_param
+from tracegrade.monitors.call_refusal import json_object
+from tracegrade.monitors.litellm_library import load_litellm, new_call_log
+from tracegrade.monitors.provider import OLLAMA_ROUTES, Provider, route_of
 from tracegrade.store.vault import Sealed, Vault
 
 UNREADABLE_SECRETS = (
     "The provider's key was encrypted under another secret. Start the server with the earlier secret.key or "
     "TRACEGRADE_SECRET_KEY, or give the provider its key again."
 )
-# Given no key, litellm would take one from the environment.
-_NO_KEY = "no-key"
-_AMBIENT_HEADERS = {
-    "OPENAI_ORGANIZATION": "OpenAI-Organization",
-    "OPENAI_ORG_ID": "OpenAI-Organization",
-    "OPENAI_PROJECT_ID": "OpenAI-Project",
-}
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL")
 _SCHEME = re.compile(r"^(bearer|basic|token) ", re.IGNORECASE)
 _SHORTEST_SECRET = 6
-_OUTAGES = (408, 409, 425, 429)
-_MENDABLE = (401, 402, 403, 404)  # a key, a bill or a deployment: nothing about this one request
+_MOST_TOKENS = 10**8
 
 # What each model has refused, by its name and address.
 _refused_params: dict[tuple[str, str | None], set[str]] = {}
-
-
-@cache
-def _litellm() -> Any:
-    """Its import takes seconds and 230 MB, so it waits for the first call."""
-    for local_copy in ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS"):
-        os.environ.setdefault(f"LITELLM_LOCAL_{local_copy}", "True")
-    os.environ.setdefault("LITELLM_MODE", "PRODUCTION")  # or it loads whatever .env file it finds
-    import litellm
-
-    warnings.filterwarnings("ignore", ".*`ReadOnly` qualifier")  # pydantic's remarks on litellm's own types
-    litellm.suppress_debug_info = True
-    logging.getLogger("LiteLLM").disabled = True  # its messages can hold keys and prompts
-    return litellm
 
 
 class LiteLlmClient:
@@ -58,18 +37,15 @@ class LiteLlmClient:
     def context_tokens(self) -> int | None:
         return self.provider.known_context_tokens()
 
-    @cached_property
-    def _secrets(self) -> dict[str, Any]:
-        return {"api_key": None, "headers": {}} | (
-            self._vault.open(self.provider.sealed) if self.provider.sealed else {}
-        )
-
     async def complete(self, request: Request) -> Completion | Failure:
+        """One HTTP request, and one more for each parameter that a model is first found to refuse."""
         try:
-            _ = self._secrets
+            address = call_address(self.provider, self._secrets)
         except Sealed:
             return Failure("judge_rejected", UNREADABLE_SECRETS, can_pass=True)
-        litellm = await asyncio.to_thread(_litellm)
+        except UnsafeCall as error:
+            return Failure("judge_rejected", str(error), can_pass=True)
+        litellm = await load_litellm()
         known = _refused_params.setdefault((self.provider.model, self.provider.api_base), set())
         refused = set(known)
         while True:
@@ -77,91 +53,70 @@ class LiteLlmClient:
             params: dict[str, Any] = {limit: request.max_tokens}
             if request.temperature is not None and "temperature" not in refused:
                 params["temperature"] = request.temperature
+            messages = [{"role": "user", "content": request.prompt}]
+            log = new_call_log(address["model"], messages)
+            plumbing = {"timeout": request.timeout_seconds, "max_retries": 0, "litellm_logging_obj": log}
             try:
-                completion = await self._request(litellm, request.prompt, request.timeout_seconds, params)
-            except (TimeoutError, litellm.Timeout):
-                return Failure("timeout", f"The judge gave no answer in {request.timeout_seconds:g} s.", can_pass=True)
+                async with asyncio.timeout(request.timeout_seconds):
+                    response = await litellm.acompletion(messages=messages, **params, **address, **plumbing)
             except Exception as error:
-                if (param := _refused_param(error)) not in params:
-                    return self._failure(error)
+                if (param := refused_param(error, request.prompt)) not in params:
+                    return failure_of(error, self.provider, request.prompt, log.sent, self._scrubbed)
                 refused.add(str(param))
             else:
-                known |= refused  # only now: an error may just have repeated a trace that mentions the word
-                return completion
+                known |= refused  # only now is it sure that they were the cause
+                return self._completion(response, json_object(log.raw_reply) if isinstance(log.raw_reply, str) else {})
 
-    async def _request(self, litellm: Any, prompt: str, timeout_seconds: float, params: dict[str, Any]) -> Completion:
-        messages = [{"role": "user", "content": prompt}]
-        async with asyncio.timeout(timeout_seconds):
-            response = await litellm.acompletion(
-                messages=messages, timeout=timeout_seconds, max_retries=0, **params, **self._address()
-            )
+    def _completion(self, response: Any, raw: dict[str, Any]) -> Completion | Failure:
+        """`raw` is the vendor's own reply, for what litellm leaves out or makes up."""
+        if isinstance(feedback := raw.get("promptFeedback"), dict) and feedback.get("blockReason"):
+            return Failure("judge_content_filtered", FILTERED)
+        if not response.choices:
+            return not_a_chat_reply(self.provider)
         choice = response.choices[0]
-        read, written, price = (
-            response.usage.prompt_tokens,
-            response.usage.completion_tokens,
-            self.provider.known_price(),
-        )
-        usage = Usage(read, written, price and price.cost(read, written))
-        return Completion(self._scrubbed(choice.message.content or ""), usage, choice.finish_reason == "length")
+        text = choice.message.content or ""
+        if route_of(self.provider.model) in OLLAMA_ROUTES:
+            usage = self._usage(raw.get("prompt_eval_count"), raw.get("eval_count"))
+            # Before 0.12.6 Ollama cannot be told not to cut. A full context is then the only sign that it did.
+            if (usage.input_tokens or 0) + (usage.output_tokens or 0) >= (self.context_tokens or 0):
+                return Failure("judge_context_exceeded", TOO_LONG)
+        else:
+            usage = self._usage(*_token_counts(getattr(response, "usage", None), text))
+        declined = getattr(choice.message, "refusal", None)
+        filtered = choice.finish_reason == "content_filter" or bool(declined)
+        return Completion(self._scrubbed(text), usage, choice.finish_reason == "length", filtered)
 
-    def _address(self) -> dict[str, Any]:
-        provider = self.provider
-        secrets = self._secrets
-        address = {
-            "model": provider.model,
-            "api_base": provider.api_base,
-            "api_version": provider.api_version,
-            "api_key": secrets["api_key"],
-            "extra_headers": secrets["headers"],
-        }
-        if provider.api_base:
-            key = address["api_key"] = secrets["api_key"] or _NO_KEY
-            address["extra_headers"] = _overrides_of_ambient_headers(key, secrets["headers"]) | secrets["headers"]
-            address["model"] = (
-                provider.model if "/" in provider.model else f"{route_of(provider.model)}/{provider.model}"
-            )
-        return {name: value for name, value in address.items() if value}
+    def _usage(self, *counts: object) -> Usage:
+        read, written, *cached = (n if isinstance(n, int) and 0 <= n <= _MOST_TOKENS else None for n in counts)
+        if (price := self.provider.known_price()) is None or read is None or written is None:
+            return Usage(read, written, None)
+        return Usage(read, written, price.cost(read, written, *filter(None, cached)))
 
-    def _failure(self, error: Exception) -> Failure:
-        status = getattr(error, "status_code", None) or 500
-        said = self._scrubbed(str(error)).partition("\nTraceback")[0][:600]
-        if isinstance(error, IndexError | TypeError) or "Invalid response object" in said:
-            return Failure("judge_unreachable", "The judge's server did not answer with a chat reply.", can_pass=True)
-        if "LLM Provider NOT provided" in said:
-            unknown = f"litellm knows no vendor for the model '{self.provider.model}'. Write it as VENDOR/MODEL."
-            return Failure("judge_rejected", unknown, can_pass=True)
-        if status >= 500 or status in _OUTAGES:
-            return Failure("judge_unreachable", f"The judge could not be reached: {said}", can_pass=True)
-        return Failure("judge_rejected", f"The judge refused the call ({status}): {said}", can_pass=status in _MENDABLE)
+    @cached_property
+    def _secrets(self) -> dict[str, Any]:
+        return self._vault.open(self.provider.sealed) if self.provider.sealed else {}
+
+    @cached_property
+    def _never_shown(self) -> list[str]:
+        own = [value for name, value in self._secrets.items() if name != "headers" and value]
+        own += self._secrets.get("headers", {}).values()
+        ambient = [value for name, value in os.environ.items() if _SECRET_NAME.search(name) and len(value) >= 12]
+        secrets = {*own, *(_SCHEME.sub("", value) for value in own), *ambient}
+        return sorted((secret for secret in secrets if len(secret) >= _SHORTEST_SECRET), key=len, reverse=True)
 
     def _scrubbed(self, text: str) -> str:
         """Providers repeat a key in their errors, and anything that they say may be stored and shown."""
-        own = self._secrets
-        given = [own["api_key"] or "", *own["headers"].values()]
-        secrets = {*given, *(_SCHEME.sub("", value) for value in given), *_environment_secrets()}
-        for secret in sorted(secrets, key=len, reverse=True):
-            if len(secret) >= _SHORTEST_SECRET:
-                text = text.replace(secret, "[masked]")
-        return text.encode(errors="replace").decode()  # half of an emoji could not be stored
+        for secret in self._never_shown:
+            text = text.replace(secret, "[masked]")
+        return text.encode(errors="replace").decode().replace("\0", "")  # half an emoji or a NUL could not be stored
 
 
-def _overrides_of_ambient_headers(key: str, own: Iterable[str]) -> dict[str, str]:
-    """The OpenAI SDK adds headers from the environment to every request, wherever it goes."""
-    names = [header for variable, header in _AMBIENT_HEADERS.items() if os.environ.get(variable)]
-    names += re.findall(r"^\s*([^:\s]+)\s*:", os.environ.get("OPENAI_CUSTOM_HEADERS", ""), re.MULTILINE)
-    carrying_the_key = {"authorization": f"Bearer {key}", "api-key": key, "x-api-key": key}
-    given = {name.lower() for name in own}
-    return {name: carrying_the_key.get(name.lower(), "") for name in names if name.lower() not in given}
-
-
-def _environment_secrets() -> list[str]:
-    return [os.environ[name] for name in os.environ if _SECRET_NAME.search(name) and len(os.environ[name]) >= 12]
-
-
-def _refused_param(error: Exception) -> str | None:
-    """Reasoning models take no temperature, and know the output limit by another name."""
-    if getattr(error, "status_code", None) not in (400, 422):
-        return None
-    if "max_completion_tokens" in str(error) and "max_tokens" in str(error):
-        return "max_tokens"
-    return "temperature" if "temperature" in str(error).lower() else None
+def _token_counts(usage: Any, text: str) -> tuple[int | None, int | None, int | None]:
+    """Read, written and cached. litellm puts 0 for a missing count, but no prompt or text has 0 tokens."""
+    if usage is None:
+        return None, None, None
+    read = usage.prompt_tokens or None
+    # Some servers count reasoning only in the total.
+    written = max(usage.completion_tokens or 0, (usage.total_tokens or 0) - read if read else 0)
+    cached = getattr(usage.prompt_tokens_details, "cached_tokens", None)
+    return read, written or (0 if read and not text else None), cached

@@ -9,12 +9,14 @@ from tracegrade.evaluators.models import Price, model_facts
 from tracegrade.monitors.fields import Definition, Name
 from tracegrade.store.errors import Invalid
 
-# The litellm routes that authenticate with the key they are given and with nothing else. Others also look for
+# The litellm routes that can be held to the credentials they are given. Others also look for
 # credentials in the environment, in files or at a cloud's metadata service, and would send those to `api_base`.
 ROUTES_WITH_OWN_ADDRESS = (
     *("openai", "azure", "azure_ai", "anthropic", "gemini", "ollama", "ollama_chat", "hosted_vllm", "litellm_proxy"),
-    *("openrouter", "groq", "mistral", "deepseek", "together_ai", "xai", "lm_studio"),
+    *("openrouter", "groq", "mistral", "deepseek", "together_ai", "xai", "lm_studio", "bedrock"),
 )
+OLLAMA_ROUTES = ("ollama", "ollama_chat")
+_OLLAMA_CONTEXT_TOKENS = 8192  # Ollama takes memory for all that is asked of it, so not the model's listed size
 _HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{1,128}$")]
 
 
@@ -22,6 +24,7 @@ class ProviderSettings(BaseModel):
     model: str = Field(min_length=1, max_length=256, description="In litellm's spelling, such as openai/gpt-4o-mini.")
     api_base: str | None = Field(None, max_length=2000, description="With this, no key of the server's is ever sent.")
     api_version: str | None = Field(None, max_length=64)
+    aws_region: str | None = Field(None, pattern=r"^[a-z]{2,4}(-[a-z]{1,16}){1,2}-\d$", description="For Bedrock.")
     max_concurrency: int = Field(8, ge=1, le=1000, description="Calls in flight at once, for each worker.")
     requests_per_minute: int | None = Field(None, ge=1, le=10**9, description="Across all workers.")
     tokens_per_minute: int | None = Field(None, ge=1, le=10**12, description="Of prompts plus their `max_tokens`.")
@@ -30,12 +33,14 @@ class ProviderSettings(BaseModel):
 
     def address(self) -> tuple[str | None, ...]:
         """Where a secret would go."""
-        return route_of(self.model), self.api_base
+        return route_of(self.model), self.api_base, self.aws_region
 
     def known_price(self) -> Price | None:
         return self.price or model_facts(self.model).price
 
     def known_context_tokens(self) -> int | None:
+        if route_of(self.model) in OLLAMA_ROUTES:
+            return self.context_tokens or _OLLAMA_CONTEXT_TOKENS
         return self.context_tokens or model_facts(self.model).context_tokens
 
 
@@ -46,8 +51,11 @@ class Credentials(Definition):
     headers: dict[_HeaderName, SecretStr] = Field(
         default_factory=dict, max_length=32, description="Write-only, likewise."
     )
+    aws_access_key_id: SecretStr | None = Field(None, max_length=128, description="For Bedrock. Write-only.")
+    aws_secret_access_key: SecretStr | None = Field(None, max_length=256, description="For Bedrock. Write-only.")
+    aws_session_token: SecretStr | None = Field(None, max_length=16_000, description="For Bedrock. Write-only.")
 
-    @field_validator("api_key", "headers")
+    @field_validator("api_key", "headers", "aws_access_key_id", "aws_secret_access_key", "aws_session_token")
     @classmethod
     def _fits_in_a_header(cls, secret: Any) -> Any:
         for value in secret.values() if isinstance(secret, dict) else filter(None, [secret]):
@@ -101,6 +109,25 @@ class NewProvider(ProviderEdit):
                 f"With api_base, start the model with one of {'/, '.join(ROUTES_WITH_OWN_ADDRESS)}/. "
                 "For any OpenAI-compatible server, write openai/MODEL.",
             )
+        return self
+
+    @model_validator(mode="after")
+    def _has_one_way_into_bedrock(self) -> Self:
+        given = self.secret_values()
+        aws_secrets = [field for field in given if field.startswith("aws_")]
+        if route_of(self.model) != "bedrock":
+            if aws_secrets or self.aws_region:
+                raise Invalid([*aws_secrets, "aws_region"][0], "Only a bedrock/ model takes this. Clear it.")
+            return self
+        if aws_secrets and "api_key" in given:
+            raise Invalid("api_key", "Give either Bedrock's API key or AWS access keys, and clear the other.")
+        for field in ("aws_access_key_id", "aws_secret_access_key"):
+            if aws_secrets and field not in given:
+                raise Invalid(field, "Access keys come as a pair: aws_access_key_id and aws_secret_access_key.")
+        if self.api_base and not aws_secrets and "api_key" not in given:
+            raise Invalid("api_key", "With api_base, the server's AWS role is not used. Give api_key or access keys.")
+        if self.api_base and not self.aws_region:
+            raise Invalid("aws_region", "With api_base, give the region too, such as us-east-1.")
         return self
 
 

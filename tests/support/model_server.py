@@ -34,7 +34,7 @@ class Reply:
 
 
 class ModelServer(ThreadingHTTPServer):
-    """Set `script` to a function from a `Call` to text, a `Reply` or a `Refusal`."""
+    """Set `script` to a function from a `Call` to text, a `Reply`, a `Refusal`, or a dict to send as it is."""
 
     request_queue_size = 128
 
@@ -67,6 +67,8 @@ class _Handler(BaseHTTPRequestHandler):
             usual = {"error": {"message": answer.message, "type": "error"}}
             status, document = answer.status, usual if answer.body is None else answer.body
             headers |= answer.headers
+        elif isinstance(answer, dict):
+            status, document = 200, answer
         else:
             reply = answer if isinstance(answer, Reply) else Reply(answer)
             message = {"role": "assistant", "content": reply.text}
