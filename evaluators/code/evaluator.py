@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tracegrade.evaluators.code.bridge import MAX_OBJECTS, TooManyObjects
+from tracegrade.evaluators.code.bridge import MAX_OBJECTS, Shared, TooManyObjects
 from tracegrade.evaluators.code.returned import outcome_of
 from tracegrade.evaluators.code.sandbox import CodeError, OutOfTime, loaded
 from tracegrade.evaluators.code.source import Source
@@ -30,19 +30,24 @@ class CodeEvaluator:
         """An outcome for each target of one trace. It blocks, and any number of threads may call it."""
         outcomes: list[Outcome] = []
         timeouts = 0
+        trace = Shared()
         for target in targets:
             if target.foregone or timeouts == _MAX_TIMEOUTS_IN_A_ROW:
                 outcomes.append(target.foregone or _NOT_TRIED)
             else:
-                outcomes.append(self._evaluate(target))
+                outcomes.append(self._evaluate(target, trace))
                 timeouts = timeouts + 1 if outcomes[-1].reason == "timeout" else 0
         return outcomes
 
-    def _evaluate(self, target: Target) -> Outcome:
+    def _evaluate(self, target: Target, trace: Shared) -> Outcome:
         try:
-            offered = scope_of(target) | self.params.model_dump()
+            offered = scope_of(target)
+            trace.view = offered["trace"] = trace.view or offered["trace"]
+            offered |= self.params.model_dump()
+            if target.expected is None:
+                offered["expected"] = None
             subject = offered[next(iter(ROOTS[self.spec.level]))]
-            with loaded(self._source, self.params.timeout_seconds) as sandbox:
+            with loaded(self._source, self.params.timeout_seconds, trace) as sandbox:
                 returned = sandbox.evaluate(subject, {name: offered[name] for name in self._keywords})
             return outcome_of(returned, self.params.threshold)
         except Lacking as lacking:

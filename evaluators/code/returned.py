@@ -31,9 +31,7 @@ def _brief(value, EvalResult=EvalResult, isinstance=isinstance, repr=repr, len=l
     return plain(value)
 """
 
-_FORMS = (
-    "Return a number from 0 to 1, a bool, EvalResult(score, explanation, passed), a dict with those keys, or skip(why)."
-)
+_FORMS = "Return a number from 0 to 1, a bool, EvalResult(score, explanation, passed), a dict of those, or skip(why)."
 
 
 def outcome_of(returned: Any, threshold: float) -> Outcome:

@@ -1,4 +1,4 @@
-"""Run a user's source in pydantic-monty: in another process, with limits, and with no files, network or environment."""
+"""Run a user's source in pydantic-monty: another process, with limits, and no files, network or environment."""
 
 import atexit
 import threading
@@ -19,9 +19,10 @@ from pydantic_monty import (
     ResourceLimits,
 )
 
-from tracegrade.evaluators.code.bridge import Bridge
+from tracegrade.evaluators.code.bridge import Bridge, Shared
 from tracegrade.evaluators.code.returned import PRELUDE
 from tracegrade.evaluators.code.source import Source, unusable
+from tracegrade.evaluators.code.watchdog import Watchdog
 
 _WORKERS = 4  # each is started only when the others are busy
 _MEMORY_BYTES = 128 * 2**20
@@ -41,10 +42,11 @@ class OutOfTime(Exception):
 
 
 @cache
-def _pool() -> Monty:
-    pool = Monty(max_processes=_WORKERS).__enter__()
+def _pool() -> tuple[Monty, Watchdog]:
+    pool, watchdog = Monty(max_processes=_WORKERS).__enter__(), Watchdog()
     atexit.register(pool.__exit__, None, None, None)
-    return pool
+    atexit.register(watchdog.close)
+    return pool, watchdog
 
 
 class Sandbox:
@@ -63,14 +65,15 @@ class Sandbox:
         """Goes step by step, because the sandbox's own clock stops while it waits for a member of a view."""
         try:
             step = self._session.feed_start(code, inputs=inputs, print_callback=lambda stream, text: None)
-            while self._bridge.fault is None and not isinstance(step, MontyComplete):
+            while not isinstance(step, MontyComplete):
+                self._bridge.raise_fault()
                 if time.monotonic() > self._deadline:
                     raise OutOfTime
                 step = step.resume_auto()
         except MontyError as error:
-            raise self._bridge.fault or self._explained(error) from None
-        if self._bridge.fault:
-            raise self._bridge.fault
+            self._bridge.raise_fault()
+            raise self._explained(error) from None
+        self._bridge.raise_fault()
         return step.output
 
     def _explained(self, error: MontyError) -> Exception:
@@ -83,7 +86,7 @@ class Sandbox:
 
 
 @contextmanager
-def loaded(source: Source, seconds: float) -> Iterator[Sandbox]:
+def loaded(source: Source, seconds: float, shared: Shared | None = None) -> Iterator[Sandbox]:
     """Raises `CodeError`, `OutOfTime`, or whatever reading a view raised."""
     limits: ResourceLimits = {
         "max_feed_duration_secs": seconds,
@@ -91,9 +94,9 @@ def loaded(source: Source, seconds: float) -> Iterator[Sandbox]:
         "max_suspensions": 2**31,  # the deadline bounds them
     }
     with _pool_lock:
-        pool = _pool()
-    with pool.checkout(limits=limits, os_policy={"sleep": "zero"}) as session:
-        sandbox = Sandbox(session, Bridge(source.attribute_names), seconds)
+        pool, watchdog = _pool()
+    with pool.checkout(limits=limits, os_policy={"sleep": "zero"}) as session, watchdog.watching(session.worker_pid):
+        sandbox = Sandbox(session, Bridge(source.attribute_names, shared or Shared()), seconds)
         sandbox.feed(PRELUDE)
         sandbox.feed(source.text + "\n\nNone")  # or a last expression, of any size, would be sent back
         yield sandbox
