@@ -26,6 +26,7 @@ class Agent(BaseModel):
     input: str | None
     output: str | None
     error: bool
+    awaiting_input: bool
 
 
 class LlmCall(BaseModel):
@@ -49,7 +50,7 @@ class ToolCall(BaseModel):
     name: str
     arguments: Any
     result: Any
-    error: bool | None = Field(description="Null when no span records how the call ended.")
+    error: bool | None = Field(description="Null when the call paused, or no span records how it ended.")
     error_message: str | None
     internal: bool = Field(description="A handoff or delegation to another agent.")
 
@@ -87,6 +88,7 @@ class Span(BaseModel):
 
 
 class TraceDetail(TraceHeader):
+    awaiting_input: bool = Field(description="The run paused for a person's approval or answer.")
     content: Literal["captured", "cut", "not_captured"] = Field(
         description="Whether the sender recorded what was said."
     )

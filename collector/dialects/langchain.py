@@ -14,9 +14,8 @@ _NAMESPACE_KEYS = (
     "langfuse.observation.metadata.langgraph_checkpoint_ns",
 )
 _NAMESPACE_IN_METADATA = re.compile(r'"langgraph_checkpoint_ns": ?"([^"]*)"')
-_CONTROL_FLOW = re.compile(
-    r"(?:[\w.]+\.)?(?:ParentCommand|GraphInterrupt|NodeInterrupt)\b|Command\(graph=|[(\[]Interrupt\("
-)
+_INTERRUPT = re.compile(r"(?:[\w.]+\.)?(?:GraphInterrupt|NodeInterrupt)\b|[(\[]Interrupt\(")
+_CONTROL_FLOW = re.compile(rf"(?:[\w.]+\.)?ParentCommand\b|Command\(graph=|{_INTERRUPT.pattern}")
 _CLASS_ROLES = {"HumanMessage": "human", "AIMessage": "ai", "SystemMessage": "system", "ToolMessage": "tool"}
 
 
@@ -70,6 +69,20 @@ def _run_name(span: Span) -> str:
 def is_control_flow(error: str) -> bool:
     """Handoffs and pauses travel up a graph as exceptions, and are recorded as errors."""
     return _CONTROL_FLOW.match(error) is not None
+
+
+def is_interrupt(error: str) -> bool:
+    return _INTERRUPT.match(error) is not None
+
+
+def step_identity(span: Span) -> tuple[str, str]:
+    """A resumed graph runs the paused node again, under the same name and namespace."""
+    return span.name, _namespace(span)
+
+
+def resumed_with(payload: Any) -> Any:
+    """The person's reply, if the payload is the command that resumes a paused graph."""
+    return payload.get("resume") if isinstance(payload, dict) and "goto" in payload else None
 
 
 def unwrap_message(item: dict[str, Any]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from tracegrade.collector.dialects.span import Span, attribute
 from tracegrade.collector.model.llm_call import LlmCall
+from tracegrade.collector.model.pauses import Pauses
 from tracegrade.collector.model.span_facts import to_count, to_name
 from tracegrade.collector.model.tool_call import ToolCall
 from tracegrade.collector.model.turn import Turn
@@ -10,11 +11,12 @@ _SPOKEN_THROUGH_LEVELS = 4  # unbounded, a long chain of agents would take quadr
 
 
 class AgentRun(Turn):
-    def __init__(self, name: str, span: Span, called_by: ToolCall | None = None) -> None:
+    def __init__(self, name: str, span: Span, pauses: Pauses, called_by: ToolCall | None = None) -> None:
         self.name = name
         self.called_by = called_by
         self.span = span
         self.inner_span = span  # some frameworks record one run as several nested spans
+        self._pauses = pauses
         self.llm_calls = []
         self.tool_calls = []
         self.retrievals = []

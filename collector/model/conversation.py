@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from tracegrade.collector.model.lazy import lazy
 from tracegrade.collector.model.llm_call import LlmCall
+from tracegrade.collector.model.tool_call import ToolCall
 from tracegrade.collector.model.trace import Trace
 from tracegrade.collector.model.turn import Turn
 
@@ -15,7 +16,7 @@ class Conversation(Turn):
         self.last = self.turns[-1]
         self.span = self.last.span
         self.llm_calls = [call for turn in self.turns for call in turn.llm_calls]
-        self.tool_calls = [call for turn in self.turns for call in turn.tool_calls]
+        self.tool_calls = _counted_once(self.turns)
         self.retrievals = [each for turn in self.turns for each in turn.retrievals]
         self.unknown_tool_calls = any(turn.unknown_tool_calls for turn in self.turns)
 
@@ -48,3 +49,18 @@ class Conversation(Turn):
     @property
     def awaiting_input(self) -> bool:
         return self.last.awaiting_input
+
+
+def _counted_once(turns: list[Trace]) -> list[ToolCall]:
+    """The tool calls, without those that a pause held up and that ran again later. A paused span may lack its id."""
+    calls = [call for turn in turns for call in turn.tool_calls]
+    held_up = {
+        call
+        for turn in turns
+        for call in turn.tool_calls
+        if (call.call_id and turn.awaiting_input if call.request else call.paused)
+    }
+    if not held_up:
+        return calls
+    latest = {(call.name, call_id): call for call in calls for call_id in (call.call_id, None)}
+    return [call for call in calls if call not in held_up or latest[call.name, call.call_id] is call]

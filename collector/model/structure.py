@@ -5,10 +5,17 @@ from typing import NamedTuple
 
 from tracegrade.collector.dialects import delegation, llamaindex
 from tracegrade.collector.dialects.adk import is_merged_tools
-from tracegrade.collector.dialects.langchain import agent_label, is_default_name, is_handoff_command, named_graphs
+from tracegrade.collector.dialects.langchain import (
+    agent_label,
+    is_default_name,
+    is_handoff_command,
+    named_graphs,
+    resumed_with,
+)
 from tracegrade.collector.dialects.span import Kind, Span
 from tracegrade.collector.model.agent_run import AgentRun
 from tracegrade.collector.model.llm_call import LlmCall
+from tracegrade.collector.model.pauses import Pauses
 from tracegrade.collector.model.requests import real_requests
 from tracegrade.collector.model.retrieval import Retrieval
 from tracegrade.collector.model.span_facts import to_name
@@ -32,7 +39,8 @@ class Structure:
         self.llm_calls: list[LlmCall] = []
         self.tool_calls: list[ToolCall] = []
         self.retrievals: list[Retrieval] = []
-        self._outside = AgentRun("", tree.tops[0])  # holds whatever is under no agent
+        self.pauses = Pauses(tree.spans)
+        self._outside = AgentRun("", tree.tops[0], self.pauses)  # holds whatever is under no agent
         self._exchanges = Exchanges(self.llm_calls)
         self._owners: dict[LlmCall, AgentRun] = {}
         self._wrappers: dict[LlmCall, LlmCall] = {}
@@ -85,7 +93,7 @@ class Structure:
             return place
         if place.tool:
             place.tool.internal = True
-        run = AgentRun(name or to_name(span.name) or span.service, span, place.tool)
+        run = AgentRun(name or to_name(span.name) or span.service, span, self.pauses, place.tool)
         if name is None:
             self._unnamed.add(run)
         place.run.sub_agents.append(run)
@@ -149,7 +157,7 @@ class Structure:
     def _adopt_outside_calls(self, tree: SpanTree) -> None:
         """With no agent span, the whole trace is one run. So is an unmarked agent that calls marked ones."""
         outside = self._outside
-        if outside.tool_calls or (outside.llm_calls and not self.agents):
+        if outside.tool_calls or (not self.agents and (outside.llm_calls or _resumes_a_graph(tree))):
             outside.name = _implied_name(tree, outside)
             outside.inner_span = next((span for span in tree.spans if span.kind is not Kind.OTHER), outside.span)
             self.agents.insert(0, outside)
@@ -183,9 +191,16 @@ def _is_marker_of(marker: AgentRun, run: AgentRun) -> bool:
     return is_empty and marker.name == run.name and run.span.kind is not Kind.AGENT
 
 
+def _resumes_a_graph(tree: SpanTree) -> bool:
+    """What is left of a paused run may need no model and no tool. It is still the turn that ends the pause."""
+    graph = next((span for span in tree.spans if span.kind is Kind.WORKFLOW), None)
+    return graph is not None and resumed_with(graph.first(graph.sources.input)) is not None
+
+
 def _implied_name(tree: SpanTree, run: AgentRun) -> str:
     workflow = next((span for span in tree.spans if span.kind is Kind.WORKFLOW), None)
-    call = (run.llm_calls or run.tool_calls)[0].span
+    calls = run.llm_calls or run.tool_calls
+    call = calls[0].span if calls else run.span
     names = (
         to_name(call.first(call.sources.owner_name)),
         workflow and to_name(workflow.first(workflow.sources.workflow_name)),

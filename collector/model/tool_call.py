@@ -11,7 +11,7 @@ from tracegrade.collector.dialects.span import Span
 from tracegrade.collector.json_text import json_or_text
 from tracegrade.collector.model.lazy import lazy
 from tracegrade.collector.model.llm_call import LlmCall
-from tracegrade.collector.model.span_facts import error_message, error_type, has_failed, to_text
+from tracegrade.collector.model.span_facts import error_message, error_type, has_failed, has_paused, to_text
 
 
 class Exchanges:
@@ -85,13 +85,20 @@ class ToolCall:
 
     @lazy
     def error(self) -> bool | None:
-        """None when there is no tool span: a result's wording is no proof either way."""
+        """None for a call that paused, or has no tool span: a result's wording is no proof either way."""
         if self.request:
             return None
         if any(map(has_failed, self.spans)) or self._fact("tool_failed"):
             return True
+        if self.paused:
+            return None
         # LangChain and MCP can hand a failure back as a result.
         return dig(self._message, "status") == "error" or dig(self.recorded_result, "isError") is True
+
+    @property
+    def paused(self) -> bool:
+        """It stopped partway to wait for a person, and runs again from its start if the run is resumed."""
+        return any(map(has_paused, self.spans))
 
     @property
     def error_message(self) -> str | None:

@@ -37,6 +37,7 @@ class Trace(Turn):
         self.tool_calls = structure.tool_calls
         self.retrievals = structure.retrievals
         self.unknown_tool_calls = structure.unknown_tool_calls
+        self._pauses = structure.pauses
         self._top_agents = structure.top_agents
         self._session_attributes = session_attributes
 
@@ -72,6 +73,10 @@ class Trace(Turn):
     def error(self) -> bool:
         # A web handler or runner can end well above an agent that did not.
         return super().error or (bool(self._top_agents) and has_failed(self._top_agents[-1].span))
+
+    @property
+    def awaiting_input(self) -> bool:
+        return self._pauses.outstanding
 
     @property
     def content(self) -> Literal["captured", "cut", "not_captured"]:

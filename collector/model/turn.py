@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from tracegrade.collector.dialects.langchain import resumed_with
 from tracegrade.collector.dialects.messages import Message, is_message
 from tracegrade.collector.dialects.payloads import answer_in, last_question, question_in, question_index, sole_text
 from tracegrade.collector.dialects.react import written_answer
@@ -11,6 +12,7 @@ from tracegrade.collector.dialects.span import Kind, Span
 from tracegrade.collector.json_text import as_text, json_or_text
 from tracegrade.collector.model.lazy import lazy
 from tracegrade.collector.model.llm_call import LlmCall
+from tracegrade.collector.model.pauses import Pauses
 from tracegrade.collector.model.retrieval import Retrieval
 from tracegrade.collector.model.span_facts import duration_ms, has_failed
 from tracegrade.collector.model.tool_call import ToolCall
@@ -28,6 +30,7 @@ class Turn:
     llm_calls: list[LlmCall]
     tool_calls: list[ToolCall]
     retrievals: list[Retrieval]
+    _pauses: Pauses
     unknown_tool_calls = False  # a model asked for tools, and neither a span nor its reply says which
 
     def _speaking_calls(self) -> list[LlmCall]:
@@ -55,10 +58,12 @@ class Turn:
             unnamed = payload if unnamed is None else unnamed
         prompt = last_question(first.conversation or []) if first else None
         prompt = prompt or next(map(question_in, self._payloads(innermost, "transcript")), None)
-        if (text := sole_text(unnamed)) and (prompt is None or text in prompt):
+        if (text := sole_text(unnamed)) and (prompt is None or (text in prompt and resumed_with(unnamed) is None)):
             return text.strip()
         if prompt:
             return prompt.strip()
+        if (reply := resumed_with(unnamed)) is not None:
+            return as_text(reply)
         return as_text(unnamed) if unnamed and not _is_plumbing(unnamed) else None
 
     @lazy
@@ -113,7 +118,7 @@ class Turn:
     @property
     def awaiting_input(self) -> bool:
         """The run paused for a person's approval or answer."""
-        return False
+        return self.span in self._pauses.unfinished
 
     @property
     def input_tokens(self) -> int | None:
