@@ -62,6 +62,8 @@ async def _judge(settings: Settings) -> None:
     from tracegrade.monitors.judge_queue import JudgeQueue
     from tracegrade.monitors.judging import JudgeWorker
 
+    sys.setswitchinterval(0.001)  # a reply should not wait long behind the thread that reads traces
+    gc.set_threshold(20_000)
     stop = asyncio.Event()
     loop = asyncio.get_running_loop()
     _when_the_server_goes(lambda: loop.call_soon_threadsafe(stop.set))

@@ -1,5 +1,6 @@
 """What the routes are given."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated
@@ -20,6 +21,7 @@ class Context:
     refusals: RefusalLog
     is_working: Callable[[], bool]
     is_stopping: Callable[[], bool]
+    clock: Callable[[], int] = time.time_ns
 
 
 async def _context(request: Request) -> Context:

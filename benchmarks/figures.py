@@ -24,13 +24,21 @@ FIGURES = {
     "get": Figure("Get one trace", "ms"),
     "monitor": Figure("Past monitor, three rules", "traces/s"),
     "scores": Figure("Get its scores", "ms"),
+    "judge": Figure("Judge calls, of an ideal 64", "calls/s"),
+    "judge_live": Figure("The same beside live traffic", "calls/s"),
+    "export": Figure("Live export, p99", "ms"),
+    "export_judging": Figure("The same while judging", "ms"),
+    "lag": Figure("Live export to rule score, p99", "s"),
+    "lag_judging": Figure("The same while judging", "s"),
     "start": Figure("Start to ready", "s"),
     "idle": Figure("Idle memory", "MB"),
     "peak": Figure("Peak memory in ingest", "MB"),
 }
 ON_A_FULL_STORE = {"disk", "list", "get", "monitor", "scores"}
 ON_AN_EMPTY_STORE = {"start", "idle"}
-_FIRST_WORKLOAD_ONLY = {"json", "single", "list", "get", "monitor", "scores"}
+WHILE_JUDGING = {"judge", "judge_live", "export", "export_judging", "lag", "lag_judging"}
+SCORING = {"monitor", "scores", *WHILE_JUDGING}
+_FIRST_WORKLOAD_ONLY = {"json", "single", "list", "get", *SCORING}
 
 
 @dataclass(frozen=True)
@@ -50,7 +58,8 @@ def plan(figures: Collection[str], workloads: Sequence[str]) -> list[Trial]:
         by_store: dict[str, list[str]] = {}
         for figure in FIGURES:
             if figure in figures and figure not in left_out:
-                by_store.setdefault("http" if figure in ON_A_FULL_STORE else figure, []).append(figure)
+                store = "http" if figure in ON_A_FULL_STORE else "judge" if figure in WHILE_JUDGING else figure
+                by_store.setdefault(store, []).append(figure)
         for store, taken in by_store.items():
             trials.append(Trial(workload, "http" if store == "peak" else store, tuple(taken)))
     return trials

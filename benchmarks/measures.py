@@ -9,6 +9,7 @@ from statistics import median
 import httpx
 
 from benchmarks.figures import ON_A_FULL_STORE, Trial
+from benchmarks.judging import measure_judging
 from benchmarks.processes import peak_memory_during
 from benchmarks.products.product import Product
 from benchmarks.products.tracegrade import Tracegrade
@@ -35,6 +36,9 @@ def request_bodies(workload: Workload, transport: str, grpc_request_bytes: int |
 
 def measure(product: Product, trial: Trial, workload: Workload, bodies: list[bytes]) -> Iterator[tuple[str, float]]:
     """Yields each figure as it is taken, so that a failure loses only those after it."""
+    if trial.transport == "judge" and isinstance(product, Tracegrade):
+        yield from measure_judging(product, workload)
+        return
     wanted, trace_ids = set(trial.figures), workload.trace_ids
     empty = product.disk_bytes()
     fill = partial(_ingest, product, trial.transport, bodies, workload.spans)

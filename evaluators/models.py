@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from importlib.metadata import distribution
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -93,5 +94,5 @@ def _entry(name: str) -> dict[str, Any]:
 
 @cache
 def _table() -> dict[str, msgspec.Raw]:
-    text = distribution("litellm").locate_file(_TABLE).read_bytes()
+    text = Path(str(distribution("litellm").locate_file(_TABLE))).read_bytes()
     return msgspec.json.decode(text, type=dict[str, msgspec.Raw])

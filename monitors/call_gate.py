@@ -1,6 +1,7 @@
 """What stands between a monitor's judge and its provider: the cache, the budget, the limits and the breaker."""
 
 import asyncio
+import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -24,6 +25,10 @@ from tracegrade.store.shared_commits import SharedCommits
 from tracegrade.store.times import SECOND
 
 Sleep = Callable[[float], Awaitable[object]]
+
+_WELL_FOR_SECONDS = 1
+# Calls that start together end together, and each then waits for the processor behind all the others.
+_BETWEEN_STARTS_SECONDS = 0.004
 
 
 @dataclass(slots=True)
@@ -60,6 +65,9 @@ class CallGate:
         self._trials = SharedCommits(database, self._claim_trials)
         self._asking: WeakValueDictionary[bytes, asyncio.Lock] = WeakValueDictionary()
         self._slots: dict[tuple[str, int], asyncio.Semaphore] = {}
+        self._starting: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._well_at: dict[str, float] = defaultdict(float)
+        self._failed_at: dict[str, float] = defaultdict(float)
         self._reserved: dict[int, set[asyncio.Task[Completion | Failure]]] = defaultdict(set)
 
     async def complete(self, client: GatedClient, request: Request) -> Completion | Failure:
@@ -90,6 +98,8 @@ class CallGate:
         provider = client.direct.provider
         lane = (provider.name, provider.max_concurrency)
         async with self._slots.setdefault(lane, asyncio.Semaphore(provider.max_concurrency)):
+            async with self._starting[provider.name]:
+                await asyncio.sleep(_BETWEEN_STARTS_SECONDS)
             refusal = await self._await_turn(provider, tokens + request.max_tokens, client.withdrawn)
             reply = refusal or await client.direct.complete(request)
             if isinstance(reply, Failure) and not refusal:
@@ -98,6 +108,7 @@ class CallGate:
                     client.failures == client.telling_failure or reply.reason == "judge_rejected"
                 )
                 await self._ends.submit(EndedCall(call, day, reply, False, counts))  # before the slot's next call
+                self._failed_at[provider.name] = time.monotonic()
                 return reply
         has_verdict = isinstance(reply, Completion) and request.has_verdict(reply)
         await self._ends.submit(EndedCall(call, day, None if refusal else reply, has_verdict))
@@ -107,7 +118,7 @@ class CallGate:
         """Returns once the call may go, or with the reason why it may not."""
         must_pace = is_limited = bool(provider.requests_per_minute or provider.tokens_per_minute)
         while not withdrawn.is_set():
-            health, now = await asyncio.to_thread(self._health, provider.name), self._clock()
+            health, now = await self._health(provider.name), self._clock()
             if refusal := health.refusal(now):
                 return refusal
             if health.wait_until > now:
@@ -120,14 +131,23 @@ class CallGate:
                 return None
         return WITHDRAWN
 
-    async def _sleep_until(self, time: int, withdrawn: asyncio.Event) -> None:
-        if (left := time - self._clock()) > 0:
+    async def _sleep_until(self, moment: int, withdrawn: asyncio.Event) -> None:
+        if (left := moment - self._clock()) > 0:
             either = [asyncio.ensure_future(self._sleep(left / SECOND)), asyncio.ensure_future(withdrawn.wait())]
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             for each in either:
                 each.cancel()
 
-    def _health(self, provider: str) -> Health:
+    async def _health(self, provider: str) -> Health:
+        """A slot should not wait for the database. Good health is believed for a moment, or until a call fails."""
+        started = time.monotonic()
+        if self._failed_at[provider] < self._well_at[provider] > started - _WELL_FOR_SECONDS:
+            return Health(provider)
+        if (health := await asyncio.to_thread(self._stored_health, provider)).since is None:
+            self._well_at[provider] = started
+        return health
+
+    def _stored_health(self, provider: str) -> Health:
         with suppress(StorageUnavailable), self._database.read() as connection:
             return health_of(connection, provider)
         return Health(provider)

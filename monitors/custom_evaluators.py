@@ -1,5 +1,6 @@
 """Save, edit, copy and delete users' own judges and code evaluators."""
 
+from collections.abc import Collection
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
@@ -69,11 +70,14 @@ def copy_evaluator(connection: Connection, name: str, request: CopyRequest) -> E
     return create_evaluator(connection, request.name, spec)
 
 
-def replace_evaluator(connection: Connection, name: str, edit: EvaluatorEdit) -> Evaluator:
+def replace_evaluator(
+    connection: Connection, name: str, edit: EvaluatorEdit, following: Collection[str] = ()
+) -> Evaluator:
+    """`following` names the monitors that the caller goes on to edit or check, in the same transaction."""
     require_same_name(edit.name, name)
     current = _editable(connection, name)
     spec = edit.spec(current.level)
-    users = monitors_using(connection, evaluator=name)
+    users = [user for user in monitors_using(connection, evaluator=name) if user.name not in following]
     for field in ("kind", "level"):
         if users and getattr(spec, field) != getattr(current, field):
             raise Invalid(

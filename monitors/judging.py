@@ -61,6 +61,7 @@ class JudgeWorker:
         )
         self._local_threads = ThreadPoolExecutor(8, "evaluate")
         self._local_turns: dict[tuple[int, str], asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._clients: dict[tuple[int, str], LiteLlmClient] = {}
         self._tasks: dict[asyncio.Task[None], _InHand] = {}
 
     async def run(self, stop: asyncio.Event) -> None:
@@ -134,7 +135,9 @@ class JudgeWorker:
         payer = Payer(pending.monitor_id, pending.run_id, pending.trace_key, bool(pending.bypass_cache), catching_up)
         # One failure may be a blip, and a judgement that failed on an earlier attempt may be at fault itself.
         telling_failure = None if pending.attempts else min(check.judge.params.max_retries + 1, 2)
-        direct = LiteLlmClient(check.provider, self._vault)
+        direct = self._clients.get(in_hand.lane)
+        if direct is None or direct.provider != check.provider:
+            direct = self._clients[in_hand.lane] = LiteLlmClient(check.provider, self._vault)
         rendering = asyncio.Semaphore(
             2 * check.provider.max_concurrency
         )  # a long trace's prompts are not all made at once

@@ -1,6 +1,7 @@
 """litellm, set up for judging. Its import takes seconds and 230 MB, so it waits for the first call."""
 
 import asyncio
+import gc
 import logging
 import os
 import warnings
@@ -29,6 +30,7 @@ def _litellm() -> Any:
     warnings.filterwarnings("ignore", ".*`ReadOnly` qualifier")  # pydantic's remarks on litellm's own types
     litellm.suppress_debug_info = True
     logging.getLogger("LiteLLM").disabled = True  # its messages can hold keys and prompts
+    gc.freeze()  # or each full collection would walk all of its objects, and stall every call
     return litellm
 
 

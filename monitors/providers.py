@@ -1,5 +1,6 @@
 """Stored providers. A key goes in, is encrypted, and never comes out."""
 
+from collections.abc import Collection
 from typing import Any
 
 from pydantic import Field
@@ -19,6 +20,7 @@ from tracegrade.store.vault import Sealed, Vault
 class ProviderView(ProviderSettings):
     name: str
     has_api_key: bool
+    has_aws_keys: bool
     header_names: list[str]
     price_in_use: Price | None = Field(description="Its own, or else the list price. With neither, calls are counted.")
     health: HealthView
@@ -35,6 +37,12 @@ def provider_named(connection: Connection, name: str) -> Provider:
 
 def provider_names(connection: Connection) -> list[str]:
     return list(connection.scalars(select(providers.c.name).order_by(providers.c.name)))
+
+
+def secret_names(connection: Connection, name: str) -> list[str]:
+    secrets = _row(connection, name).secrets
+    fields = [field for field in secrets["fields"] if field != "headers"]
+    return fields + [f"headers.{header}" for header in secrets["headers"]]
 
 
 def list_providers(connection: Connection, page: PageRequest) -> Page[ProviderView]:
@@ -55,7 +63,10 @@ def create_provider(connection: Connection, vault: Vault, provider: NewProvider)
     return get_provider(connection, provider.name)
 
 
-def replace_provider(connection: Connection, vault: Vault, name: str, edit: ProviderEdit) -> ProviderView:
+def replace_provider(
+    connection: Connection, vault: Vault, name: str, edit: ProviderEdit, following: Collection[str] = ()
+) -> ProviderView:
+    """`following` names the monitors that the caller goes on to edit or check, in the same transaction."""
     require_same_name(edit.name, name)
     row = _row(connection, name)
     left_out = [field for field in row.secrets["fields"] if field not in edit.model_fields_set]
@@ -67,7 +78,7 @@ def replace_provider(connection: Connection, vault: Vault, name: str, edit: Prov
         raise Invalid(left_out[0], "The stored one was encrypted under another secret. Give it again.") from None
     provider = NewProvider(**{**dict(edit), **kept, "name": name})
     connection.execute(providers.update().where(providers.c.name == name).values(**_stored(provider, vault)))
-    for user in monitors_using(connection, provider=name):
+    for user in (user for user in monitors_using(connection, provider=name) if user.name not in following):
         uses = (use.params for use in user.definition.evaluators if use.params.get("provider") == name)
         if any(route_of(params.get("model") or edit.model) != route_of(edit.model) for params in uses):
             raise Invalid("model", f"Monitor '{user.name}' names a model of the present vendor. Edit it first.")
@@ -103,6 +114,7 @@ def _view(connection: Connection, row: Any) -> ProviderView:
     return ProviderView(
         name=row.name,
         has_api_key="api_key" in row.secrets["fields"],
+        has_aws_keys="aws_secret_access_key" in row.secrets["fields"],
         header_names=row.secrets["headers"],
         price_in_use=_provider(row).known_price(),
         health=health_of(connection, row.name).view(),

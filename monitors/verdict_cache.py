@@ -21,7 +21,7 @@ _KEYS_PER_QUERY = 5000
 def cache_key(provider: Provider, request: Request) -> bytes:
     """The threshold is no part of it: that is applied to the reply afterwards."""
     asked = (provider.model, provider.api_base, provider.api_version, request.temperature, request.max_tokens)
-    return sha256(to_json(asked) + request.prompt.encode(errors="replace")).digest()
+    return sha256(to_json(asked) + (request.first_prompt or request.prompt).encode(errors="replace")).digest()
 
 
 def find_verdicts(connection: Connection, keys: Collection[bytes]) -> dict[bytes, Any]:

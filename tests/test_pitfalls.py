@@ -262,7 +262,7 @@ def test_a_judges_reply_is_read_in_the_forms_that_models_write(sqlite_rig, model
 def test_a_refused_temperature_is_dropped_and_remembered(sqlite_rig, model):
     model.script = lambda call: Refusal(400, "Unsupported value: 'temperature'") if "temperature" in call.body else GOOD
     sqlite_rig.monitor(sqlite_rig.judge(model))
-    for trace in (a_run(), a_run()):
+    for trace in (a_run(), a_run(answer="Five.")):
         sqlite_rig.settle(trace)
         assert only_result(sqlite_rig, trace)["score"] == 1
     assert ["temperature" in call.body for call in model.calls] == [True, False, False]

@@ -1,3 +1,3 @@
 """Tracegrade: an OpenTelemetry trace collector that scores AI agents."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

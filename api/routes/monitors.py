@@ -1,6 +1,5 @@
 """Monitors, their runs and their results."""
 
-from time import time_ns
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
@@ -25,7 +24,7 @@ router = APIRouter(prefix="/monitors", tags=["Monitors"])
 def list_monitors(server: Server, page: Annotated[PageRequest, Query()]) -> Page[MonitorView]:
     """Monitors, by name."""
     with server.database.read() as connection:
-        return management.list_monitors(connection, page, time_ns())
+        return management.list_monitors(connection, page, server.clock())
 
 
 @router.post("", status_code=201, responses={200: {"model": Estimate, "description": "A dry run"}})
@@ -36,57 +35,57 @@ def create_monitor(
     if query.dry_run:
         response.status_code = 200
         with server.database.read() as connection:
-            return estimate(connection, server.loader, definition, time_ns())
+            return estimate(connection, server.loader, definition, server.clock())
     with server.database.write() as connection:
-        return management.create_monitor(connection, definition, time_ns())
+        return management.create_monitor(connection, definition, server.clock())
 
 
 @router.get("/{name}")
 def get_monitor(server: Server, name: str) -> MonitorView:
     """One monitor, with its latest run."""
     with server.database.read() as connection:
-        return management.get_monitor(connection, name, time_ns())
+        return management.get_monitor(connection, name, server.clock())
 
 
 @router.get("/{name}/estimate")
 def estimate_monitor(server: Server, name: str) -> Estimate:
     """A dry run of a saved monitor, on the traces that are stored now."""
     with server.database.read() as connection:
-        return estimate(connection, server.loader, monitor_named(connection, name).definition, time_ns())
+        return estimate(connection, server.loader, monitor_named(connection, name).definition, server.clock())
 
 
 @router.patch("/{name}")
 def edit_monitor(server: Server, name: str, edit: MonitorEdit) -> MonitorView:
     """Replace the fields that are given. A past monitor then runs again."""
     with server.database.write() as connection:
-        return management.edit_monitor(connection, name, edit, time_ns())
+        return management.edit_monitor(connection, name, edit, server.clock())
 
 
 @router.delete("/{name}", status_code=204)
 def delete_monitor(server: Server, name: str) -> None:
     """Delete a monitor, with its runs and results."""
-    management.delete_monitor(server.database, name, time_ns())
+    management.delete_monitor(server.database, name, server.clock())
 
 
 @router.post("/{name}/pause")
 def pause_monitor(server: Server, name: str) -> MonitorView:
     """Stop scoring, and keep the place."""
     with server.database.write() as connection:
-        return management.set_paused(connection, name, True, time_ns())
+        return management.set_paused(connection, name, True, server.clock())
 
 
 @router.post("/{name}/resume")
 def resume_monitor(server: Server, name: str) -> MonitorView:
     """Catch up from where the monitor was paused, and go on."""
     with server.database.write() as connection:
-        return management.set_paused(connection, name, False, time_ns())
+        return management.set_paused(connection, name, False, server.clock())
 
 
 @router.post("/{name}/run", status_code=201)
 def run_monitor(server: Server, name: str, request: RunRequest | None = None) -> Run:
     """Start a run without waiting for the interval."""
     with server.database.write() as connection:
-        return runs.run_now(connection, name, request or RunRequest(), time_ns())
+        return runs.run_now(connection, name, request or RunRequest(), server.clock())
 
 
 @router.get("/{name}/runs")
@@ -107,14 +106,14 @@ def get_run(server: Server, name: str, run_id: int) -> Run:
 def rerun(server: Server, name: str, run_id: int, request: RunRequest | None = None) -> Run:
     """Score a run's traces again, with the monitor as it is now."""
     with server.database.write() as connection:
-        return runs.rerun(connection, name, run_id, request or RunRequest(), time_ns())
+        return runs.rerun(connection, name, run_id, request or RunRequest(), server.clock())
 
 
 @router.post("/{name}/runs/{run_id}/cancel")
 def cancel_run(server: Server, name: str, run_id: int) -> Run:
     """Stop a run. Its results so far stay."""
     with server.database.write() as connection:
-        return runs.cancel_run(connection, name, run_id, time_ns())
+        return runs.cancel_run(connection, name, run_id, server.clock())
 
 
 @router.get("/{name}/scores")

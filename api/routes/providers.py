@@ -3,10 +3,14 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query
+from fastapi.concurrency import run_in_threadpool
 
 from tracegrade.api.context import Server
 from tracegrade.monitors import providers
-from tracegrade.monitors.provider import NewProvider, ProviderEdit
+from tracegrade.monitors.judge_client import LiteLlmClient
+from tracegrade.monitors.provider import NewProvider, Provider, ProviderEdit
+from tracegrade.monitors.provider_health import forget_trouble
+from tracegrade.monitors.provider_trial import Trial, try_provider
 from tracegrade.monitors.providers import ProviderView
 from tracegrade.store.paging import Page, PageRequest
 
@@ -39,6 +43,24 @@ def replace_provider(server: Server, name: str, edit: ProviderEdit) -> ProviderV
     """Replace a provider. Judgements that failed on it are tried again at once."""
     with server.database.write() as connection:
         return providers.replace_provider(connection, server.vault, name, edit)
+
+
+@router.post("/{name}/test")
+async def test_provider(server: Server, name: str) -> Trial:
+    """Make one small call, and explain a failure. If it works, judgements that failed on it are tried again at once."""
+
+    def load() -> Provider:
+        with server.database.read() as connection:
+            return providers.provider_named(connection, name)
+
+    def resume() -> None:
+        with server.database.write() as connection:
+            forget_trouble(connection, name)
+
+    trial = await try_provider(LiteLlmClient(await run_in_threadpool(load), server.vault))
+    if trial.ok:
+        await run_in_threadpool(resume)
+    return trial
 
 
 @router.delete("/{name}", status_code=204)

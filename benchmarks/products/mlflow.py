@@ -4,6 +4,7 @@ from typing import ClassVar
 
 import httpx
 
+from benchmarks.figures import SCORING
 from benchmarks.products.peer import Peer
 from benchmarks.products.product import PAGE
 from benchmarks.waiting import LOOPBACK
@@ -17,7 +18,7 @@ class MLflow(Peer):
     spans: ClassVar = {"small": 16_000, "large": 16_000, "json": 7000, "single": 5000}
     lacks: ClassVar = {
         "grpc": "it has no gRPC receiver",
-        **dict.fromkeys(("monitor", "scores"), "scoring is measured for Tracegrade only"),
+        **dict.fromkeys(SCORING, "scoring is measured for Tracegrade only"),
     }
     health_path = "/health"
     database_file = "mlflow.db"

@@ -16,7 +16,7 @@ from tests.support.postgres import postgres_programs, running_postgres
 from tests.support.server import TRACEGRADE
 from tracegrade import __version__
 
-_TOOL_RULES = [
+TOOL_RULES = [
     {"evaluator": "step_success_rate"},
     {"evaluator": "tool_coverage", "params": {"required_tools": ["sumTool"]}},
     {"evaluator": "sequence_adherence", "params": {"expected_sequence": ["sumTool", "subtractTool"]}},
@@ -25,7 +25,7 @@ _TOOL_RULES = [
 
 class Tracegrade(Product):
     name = "tracegrade"
-    spans: ClassVar = {"small": 300_000, "large": 120_000, "json": 100_000, "single": 100_000}
+    spans: ClassVar = {"small": 300_000, "large": 120_000, "json": 100_000, "single": 100_000, "judge": 70_000}
     health_path = "/readyz"
     database_file = "tracegrade.db"
 
@@ -39,11 +39,11 @@ class Tracegrade(Product):
 
     def listed_spans(self) -> int:
         # A service's counts are committed with the rows that the list shows.
-        return sum(service["spans"] for service in self._items("/services"))
+        return sum(service["spans"] for service in self.items("/services"))
 
     def finish_ingest(self, traces: int) -> None:
-        wait_until(lambda: all(row["state"] == "settled" for row in self._items("/traces")), "traces to settle", 1)
-        if (listed := sum(1 for _ in self._items("/traces"))) != traces:
+        wait_until(lambda: all(row["state"] == "settled" for row in self.items("/traces")), "traces to settle", 1)
+        if (listed := sum(1 for _ in self.items("/traces"))) != traces:
             raise Failure(f"{listed} traces are listed, of {traces} sent.")
 
     def list_traces(self) -> httpx.Response:
@@ -57,19 +57,23 @@ class Tracegrade(Product):
 
     def score_the_past(self, traces: int) -> None:
         """Run a past monitor with the three tool rules to its end."""
-        monitor = {"name": "tools", "type": "past", "evaluators": _TOOL_RULES}
-        self.http.post("/api/v1/monitors", json=monitor).raise_for_status()
-
-        def run() -> Any:
-            return next(self._items("/monitors/tools/runs"))
-
-        wait_until(lambda: run()["status"] not in ("queued", "running"), "the monitor's run", 0.05)
-        ended = run()
-        if ended["status"] != "succeeded" or ended["scored"] + ended["skipped"] != traces * len(_TOOL_RULES):
+        self.post("/monitors", {"name": "tools", "type": "past", "evaluators": TOOL_RULES})
+        ended = self.finished_run("tools")
+        if ended["status"] != "succeeded" or ended["scored"] + ended["skipped"] != traces * len(TOOL_RULES):
             raise Failure(f"The run over {traces} traces ended as {ended}.")
 
-    def _items(self, path: str) -> Iterator[Any]:
-        params = {"limit": 1000}
+    def post(self, path: str, body: Any) -> Any:
+        return self.http.post(f"/api/v1{path}", json=body).raise_for_status().json()
+
+    def finished_run(self, monitor: str) -> Any:
+        def run() -> Any:
+            return next(self.items(f"/monitors/{monitor}/runs"))
+
+        wait_until(lambda: run()["status"] not in ("queued", "running"), f"the run of {monitor}", 0.1)
+        return run()
+
+    def items(self, path: str, **filters: str) -> Iterator[Any]:
+        params = {"limit": 1000, **filters}
         while True:
             page = self.http.get(f"/api/v1{path}", params=params).raise_for_status().json()
             yield from page["items"]

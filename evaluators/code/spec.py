@@ -13,7 +13,7 @@ from tracegrade.evaluators.views.scope import ROOTS
 
 class CodeParams(Params):
     threshold: float = Field(0.5, ge=0, le=1, description="The lowest score that passes.")
-    timeout_seconds: float = Field(10, gt=0, le=60, description="How long one result may take.")
+    timeout_seconds: float = Field(5, gt=0, le=60, description="How long one result may take.")
 
 
 class CodeSpec(BaseModel):

@@ -22,6 +22,7 @@ class Request:
     max_tokens: int
     timeout_seconds: float
     has_verdict: Callable[[Completion], bool] = bool  # whether a reply is worth remembering
+    first_prompt: str | None = None  # of a try that only adds a reminder, the prompt that it still answers
 
 
 class JudgeClient(Protocol):

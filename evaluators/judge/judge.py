@@ -112,6 +112,7 @@ class _Hearing:
     context_tokens: int | None
     exchange: Exchange | None = None  # the last, with the usage of them all
     reminder: str = ""
+    first_prompt: str | None = None
     replies: int = 0
     halvings: int = 0
 
@@ -142,7 +143,8 @@ class _Hearing:
             prompt = shorter
 
     async def _ask(self, prompt: Prompt) -> Outcome:
-        reply = await self.client.complete(self.judge.request(prompt))
+        self.first_prompt = self.first_prompt if self.reminder else prompt.text
+        reply = await self.client.complete(replace(self.judge.request(prompt), first_prompt=self.first_prompt))
         spent = self.exchange.usage if self.exchange else Usage()
         if isinstance(reply, Failure):
             self.exchange = Exchange(prompt.text, None, spent)

@@ -11,14 +11,14 @@ from tracegrade.evaluators.views.text import readable, reply_text, tool_call_tex
 
 
 class Lacking(Exception):
-    """The prompt needs something that the trace does not have."""
+    """The evaluator needs something that the trace does not have."""
 
     def __init__(self, skip: Skip) -> None:
         self.skip = skip
 
 
 def not_captured(what: str) -> Lacking:
-    return Lacking(Skip("content_not_captured", f"The prompt needs {what}, which the sender cut or did not record."))
+    return Lacking(Skip("content_not_captured", f"The evaluator needs {what}, which the sender cut or did not record."))
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ def refusal(response, status=422):
         ({"evaluators": [RULE | {"parms": {}}]}, "evaluators[0].parms: There is no such field. Did you mean 'params'?"),
         ({"evaluators": [RULE | {"params": {"min_success_rate": 2}}]}, "evaluators[0].params.min_success_rate: "),
         ({"evaluators": [RULE | {"params": {"self": 2}}]}, "evaluators[0].params.self: There is no such field."),
-        ({"evaluators": [{"evaluator": "tool_coverage"}]}, "evaluators[0].params.required_tools: This field is req"),
+        ({"evaluators": [{"evaluator": "tool_coverage"}]}, "evaluators[0].params.required_tools: Name at least one"),
         (
             {"evaluators": [{"evaluator": "tool_coverage", "params": {"required_tool": ["a"]}}]},
             "evaluators[0].params.required_tool: There is no such field. Did you mean 'required_tools'?",
@@ -129,9 +129,9 @@ def test_the_server_describes_itself(sqlite_rig):
     assert [sqlite_rig.http.get(path).status_code for path in ("/healthz", "/readyz", "/metrics")] == [200] * 3
     assert "/api/v1/traces/{trace_id}/scores" in sqlite_rig.http.get("/openapi.json").json()["paths"]
     coverage = sqlite_rig.get("/evaluators/tool_coverage")
-    assert (coverage["levels"], coverage["params_schema"]["required"]) == (["trace", "agent"], ["required_tools"])
+    assert coverage["levels"] == ["trace", "agent", "session"]
+    assert coverage["params_schema"]["properties"]["required_tools"]["type"] == "array"
     assert sqlite_rig.get("/monitors", cursor="WyJcdTAwMDAiXQ")["items"] == []
-    first = sqlite_rig.get("/evaluators", limit=2)
-    assert [each["name"] for each in sqlite_rig.get("/evaluators", cursor=first["next_cursor"])["items"]] == [
-        "tool_coverage"
-    ]
+    names = [each["name"] for each in sqlite_rig.get("/evaluators")["items"]]
+    second_page = sqlite_rig.get("/evaluators", cursor=sqlite_rig.get("/evaluators", limit=2)["next_cursor"])
+    assert [each["name"] for each in second_page["items"]] == sorted(names)[2:]

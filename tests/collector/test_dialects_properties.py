@@ -92,7 +92,7 @@ def reading(*chunks):
     for call in trace.llm_calls:
         _ = call.system_prompt, call.temperature, call.first_token_ms, call.cache_read_tokens
     return summarised, describe_trace(
-        StoredTrace(1, "live", EPOCH, 1, trace.records, 0, 1, False), trace
+        StoredTrace(1, "live", EPOCH, 1, trace.records, 0, None, 1, False), trace
     ).model_dump_json()
 
 

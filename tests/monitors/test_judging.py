@@ -150,7 +150,7 @@ def test_a_model_alone_uses_the_environment_and_a_hung_provider_holds_up_no_othe
             server.create(
                 "/monitors", name=name, interval_seconds=1, evaluators=[{"evaluator": "quality", "params": params}]
             )
-        server.send(export([span for _ in range(10) for span in a_run().spans]))
+        server.send(export([span for index in range(10) for span in a_run(answer=f"{index}.").spans]))
 
         eventually(
             lambda: server.get("/monitors/free/summary")["evaluators"][0]["scored"] == 10 and len(hung.calls) > 1

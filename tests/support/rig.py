@@ -38,11 +38,15 @@ class Rig:
         migrate(self.database, metadata, self.vault)
         self.loader = TraceLoader(["app.chat"])
         self.ingest = Ingest(self.database, 64 * MEBIBYTE, self.clock)
-        context = Context(self.database, self.loader, self.vault, RefusalLog(), lambda: True, lambda: False)
+        self._runner = runner
+        self.start_with(self.vault)
+
+    def start_with(self, vault):
+        self.vault = vault
+        context = Context(self.database, self.loader, vault, RefusalLog(), lambda: True, lambda: False, self.clock)
         app = build_app(context, self.ingest, "127.0.0.1")
         self.http = TestClient(app, base_url="http://127.0.0.1")
         self.api = TestClient(app, base_url="http://127.0.0.1/api/v1")
-        self._runner = runner
         self.restart()
 
     def clock(self):
@@ -87,8 +91,9 @@ class Rig:
         uses = list(evaluators) or [{"evaluator": "step_success_rate"}]
         return self.create("/monitors", name=name, evaluators=uses, **fields)
 
-    def judge(self, model, prompt="Is {trace.output} right?", level="trace", name="quality", **params):
+    def judge(self, model, prompt="Is {trace.output} right?", level="trace", name="quality", provider=None, **params):
         """Save a provider and a judge, and return the entry that puts them in a monitor."""
-        self.create("/providers", name=name, model="openai/judge", api_base=model.url, api_key="sk-provider-key")
+        address = {"model": "openai/judge", "api_base": model.url, "api_key": "sk-provider-key"}
+        self.create("/providers", name=name, **address | (provider or {}))
         self.create("/evaluators", name=name, kind="llm_judge", level=level, prompt=prompt)
         return {"evaluator": name, "params": {"provider": name, "max_retries": 0, **params}}
