@@ -59,8 +59,8 @@ def _ready_for_batches() -> threading.Event:
 
 
 async def _judge(settings: Settings) -> None:
-    from tracegrade.monitors.judge_queue import JudgeQueue
-    from tracegrade.monitors.judging import JudgeWorker
+    from tracegrade.monitors.judging.queue import JudgeQueue
+    from tracegrade.monitors.judging.worker import JudgeWorker
 
     sys.setswitchinterval(0.001)  # a reply should not wait long behind the thread that reads traces
     gc.set_threshold(20_000)

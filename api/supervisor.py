@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 
 from tracegrade.api.settings import Settings
 from tracegrade.collector.indexing import assistants_share
-from tracegrade.monitors.judge_queue import has_pending_judgements
+from tracegrade.monitors.judging.queue import has_pending_judgements
 from tracegrade.store.database import Database
 from tracegrade.store.errors import StorageUnavailable
 

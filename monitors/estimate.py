@@ -14,10 +14,10 @@ from tracegrade.evaluators.judge.template import Prompt
 from tracegrade.evaluators.judge.tokens import estimate_tokens
 from tracegrade.monitors.checks import Check, JudgeCheck
 from tracegrade.monitors.definition import MonitorDefinition
+from tracegrade.monitors.judging.verdict_cache import cache_key, find_verdicts
 from tracegrade.monitors.management import completed
 from tracegrade.monitors.monitor import Monitor
 from tracegrade.monitors.subjects import targets_of
-from tracegrade.monitors.verdict_cache import cache_key, find_verdicts
 from tracegrade.store.times import DAY
 
 _SAMPLE = 200

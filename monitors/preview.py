@@ -10,11 +10,11 @@ from tracegrade.collector.chunk_store import TraceLoader
 from tracegrade.collector.lookup import read_trace
 from tracegrade.evaluators.outcomes import Outcome
 from tracegrade.evaluators.targets import Level, Target
+from tracegrade.monitors.calling.client import LiteLlmClient
 from tracegrade.monitors.catalogue import entry_named
 from tracegrade.monitors.checks import Check, JudgeCheck, resolve_check
 from tracegrade.monitors.definition import EvaluatorUse, Label
 from tracegrade.monitors.fields import Definition
-from tracegrade.monitors.judge_client import LiteLlmClient
 from tracegrade.monitors.result import Finding, finding_fields
 from tracegrade.monitors.subjects import targets_of
 from tracegrade.store.database import Database

@@ -7,10 +7,10 @@ from fastapi.concurrency import run_in_threadpool
 
 from tracegrade.api.context import Server
 from tracegrade.monitors import providers
-from tracegrade.monitors.judge_client import LiteLlmClient
+from tracegrade.monitors.calling.client import LiteLlmClient
+from tracegrade.monitors.calling.trial import Trial, try_provider
 from tracegrade.monitors.provider import NewProvider, Provider, ProviderEdit
 from tracegrade.monitors.provider_health import forget_trouble
-from tracegrade.monitors.provider_trial import Trial, try_provider
 from tracegrade.monitors.providers import ProviderView
 from tracegrade.store.paging import Page, PageRequest
 

@@ -5,7 +5,7 @@ import pytest
 from tests.support.model_server import GOOD, ModelServer, Refusal
 from tests.support.server import Server, eventually
 from tests.support.spans import EPOCH, SECOND, TraceBuilder, a_run, export
-from tracegrade.monitors import judgement_store
+from tracegrade.monitors.judging import storing
 
 
 def outcomes(rig, trace):
@@ -180,8 +180,8 @@ def test_a_backlog_follows_a_renamed_judge(rig, model):
 
 
 def test_a_verdict_that_cannot_be_stored_is_paid_for_once(rig, model, monkeypatch):
-    real = judgement_store.result_row
-    monkeypatch.setattr(judgement_store, "result_row", lambda *given: 1 / 0 if given[5].score else real(*given))
+    real = storing.result_row
+    monkeypatch.setattr(storing, "result_row", lambda *given: 1 / 0 if given[5].score else real(*given))
     rig.monitor(rig.judge(model))
     rig.settle(trace := a_run())
     assert (outcomes(rig, trace), len(model.calls)) == ([("error", "evaluator_failed")], 1)

@@ -16,10 +16,10 @@ from tests.support.model_server import GOOD, Refusal, Reply
 from tests.support.vendors import REPLIES, error, reply
 from tracegrade.evaluators.judge.client import Completion, Request
 from tracegrade.evaluators.outcomes import Usage
-from tracegrade.monitors.call_refusal import LONGEST_WAIT_SECONDS, read_refusal
-from tracegrade.monitors.judge_client import LiteLlmClient
+from tracegrade.monitors.calling.client import LiteLlmClient
+from tracegrade.monitors.calling.refusal import LONGEST_WAIT_SECONDS, read_refusal
+from tracegrade.monitors.calling.trial import try_provider
 from tracegrade.monitors.provider import ROUTES_WITH_OWN_ADDRESS, NewProvider, Provider, ProviderSettings
-from tracegrade.monitors.provider_trial import try_provider
 from tracegrade.store.errors import Invalid
 from tracegrade.store.vault import Vault
 

@@ -15,8 +15,8 @@ from tracegrade.collector.ingest import Ingest
 from tracegrade.collector.otlp.signals import MEBIBYTE
 from tracegrade.collector.refusals import RefusalLog
 from tracegrade.collector.settling import QuietTimes
-from tracegrade.monitors.judge_queue import JudgeQueue
-from tracegrade.monitors.judging import JudgeWorker
+from tracegrade.monitors.judging.queue import JudgeQueue
+from tracegrade.monitors.judging.worker import JudgeWorker
 from tracegrade.monitors.tables import monitors
 from tracegrade.monitors.worker import Worker
 from tracegrade.store.database import Database

@@ -11,12 +11,12 @@ from dataclasses import dataclass, field
 from tracegrade.evaluators.evaluator import crashed
 from tracegrade.evaluators.outcomes import Outcome
 from tracegrade.evaluators.targets import Target
-from tracegrade.monitors.call_gate import CallGate, GatedClient, Sleep
+from tracegrade.monitors.calling.client import LiteLlmClient
 from tracegrade.monitors.checks import JudgeCheck
-from tracegrade.monitors.judge_client import LiteLlmClient
-from tracegrade.monitors.judge_queue import Judgement, JudgeQueue, queued_checks, still_pending
-from tracegrade.monitors.judgement_store import Finished, store_judgements
-from tracegrade.monitors.ledger import WITHDRAWN, Payer
+from tracegrade.monitors.judging.gate import CallGate, GatedClient, Sleep
+from tracegrade.monitors.judging.ledger import WITHDRAWN, Payer
+from tracegrade.monitors.judging.queue import Judgement, JudgeQueue, queued_checks, still_pending
+from tracegrade.monitors.judging.storing import Finished, store_judgements
 from tracegrade.monitors.quarantine import Quarantine
 from tracegrade.monitors.tables import Stage
 from tracegrade.store.bulk import grouped

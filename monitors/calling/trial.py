@@ -6,8 +6,8 @@ from pydantic import BaseModel, Field
 
 from tracegrade.evaluators.judge.client import Completion, Request
 from tracegrade.evaluators.outcomes import Failure
-from tracegrade.monitors.judge_client import LiteLlmClient
-from tracegrade.monitors.litellm_library import load_litellm
+from tracegrade.monitors.calling.client import LiteLlmClient
+from tracegrade.monitors.calling.litellm_library import load_litellm
 
 _REQUEST = Request(
     prompt=(

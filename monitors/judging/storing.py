@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, bindparam, select
 
 from tracegrade.evaluators.outcomes import Failure, Outcome
-from tracegrade.monitors.judge_queue import Judgement
+from tracegrade.monitors.judging.queue import Judgement
 from tracegrade.monitors.monitor import select_monitors
 from tracegrade.monitors.result import ResultRow, result_row
 from tracegrade.monitors.result_store import lock_revisions, replace_results

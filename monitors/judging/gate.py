@@ -13,12 +13,12 @@ from sqlalchemy import Connection
 from tracegrade.evaluators.judge.client import Completion, Request
 from tracegrade.evaluators.judge.tokens import estimate_tokens
 from tracegrade.evaluators.outcomes import Failure
-from tracegrade.monitors.judge_client import LiteLlmClient
-from tracegrade.monitors.ledger import WITHDRAWN, Call, EndedCall, Payer, admit_calls, record_ends
+from tracegrade.monitors.calling.client import LiteLlmClient
+from tracegrade.monitors.judging.ledger import WITHDRAWN, Call, EndedCall, Payer, admit_calls, record_ends
+from tracegrade.monitors.judging.verdict_cache import cache_key
 from tracegrade.monitors.provider import Provider
 from tracegrade.monitors.provider_health import Health, claim_start, claim_trial, health_of
 from tracegrade.monitors.spending import Charge
-from tracegrade.monitors.verdict_cache import cache_key
 from tracegrade.store.database import Database
 from tracegrade.store.errors import StorageUnavailable
 from tracegrade.store.shared_commits import SharedCommits

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 import httpx
 
 from tracegrade.evaluators.outcomes import Failure
-from tracegrade.monitors.call_refusal import Refusal, read_refusal
+from tracegrade.monitors.calling.refusal import Refusal, read_refusal
 from tracegrade.monitors.provider import OLLAMA_ROUTES, Provider, route_of
 
 FILTERED = "The provider's content filter refused the prompt."

@@ -7,11 +7,11 @@ from sqlalchemy import Connection
 
 from tracegrade.evaluators.judge.client import Completion
 from tracegrade.evaluators.outcomes import Failure
+from tracegrade.monitors.judging.verdict_cache import completion_in, find_verdicts, remember_verdicts
 from tracegrade.monitors.monitor import select_monitors
 from tracegrade.monitors.provider_health import health_of, record_calls
 from tracegrade.monitors.spending import Bill, Budget, Charge, settle_bills
 from tracegrade.monitors.tables import monitors
-from tracegrade.monitors.verdict_cache import completion_in, find_verdicts, remember_verdicts
 from tracegrade.store.bulk import grouped, one_of
 
 # Never stored: the judgement was cancelled, paused or edited before its call was made.

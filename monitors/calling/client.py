@@ -8,10 +8,10 @@ from typing import Any
 
 from tracegrade.evaluators.judge.client import Completion, Request
 from tracegrade.evaluators.outcomes import Failure, Usage
-from tracegrade.monitors.call_address import UnsafeCall, call_address
-from tracegrade.monitors.call_errors import FILTERED, TOO_LONG, failure_of, not_a_chat_reply, refused_param
-from tracegrade.monitors.call_refusal import json_object
-from tracegrade.monitors.litellm_library import load_litellm, new_call_log
+from tracegrade.monitors.calling.address import UnsafeCall, call_address
+from tracegrade.monitors.calling.errors import FILTERED, TOO_LONG, failure_of, not_a_chat_reply, refused_param
+from tracegrade.monitors.calling.litellm_library import load_litellm, new_call_log
+from tracegrade.monitors.calling.refusal import json_object
 from tracegrade.monitors.provider import OLLAMA_ROUTES, Provider, route_of
 from tracegrade.store.vault import Sealed, Vault
 

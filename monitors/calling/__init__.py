@@ -1,0 +1,1 @@
+"""One call to a judge's model, through litellm."""

@@ -1,0 +1,1 @@
+"""The work that is queued: judges, users' code, and conversations."""
