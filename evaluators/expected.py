@@ -8,6 +8,7 @@ from typing import Any
 class ExpectedCall:
     name: str
     arguments: Any = None  # None: the case does not say, so any will do
+    step: int | None = None  # calls with the same step were made in parallel
 
 
 @dataclass(frozen=True, slots=True)

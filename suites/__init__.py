@@ -1,0 +1,1 @@
+"""Regression suites: evalsets, their replay against a live agent, and the verdict."""

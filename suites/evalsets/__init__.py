@@ -1,0 +1,1 @@
+"""Evalsets: their files, their storage, and capture from traces."""

@@ -1,0 +1,1 @@
+"""The side of a suite that talks to the agent."""

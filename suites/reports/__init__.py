@@ -1,0 +1,1 @@
+"""A suite run's report, for people and for CI."""
