@@ -1,20 +1,82 @@
-"""Reach the running server."""
+"""Reach the running server, and call its REST API."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
+from urllib.parse import quote
 
 import httpx
 
+from tracegrade.api.cli.failure import CommandError
 
-class ServerError(Exception):
-    """The command cannot go on. The message says why."""
+_TIMEOUT_SECONDS = 120
+_LARGEST_PAGE = 1000
+
+
+class Refused(CommandError):
+    """A problem document. `errors` has its fields, each with the mend."""
+
+    def __init__(self, problem: Mapping[str, Any]) -> None:
+        super().__init__(problem["detail"])
+        self.errors: list[tuple[str, str]] = [(each["field"], each["message"]) for each in problem.get("errors", ())]
 
 
 @contextmanager
 def connected(server: str) -> Iterator[httpx.Client]:
     url = server if "://" in server else f"http://{server}"
+    key = os.environ.get("TRACEGRADE_API_KEY", "").strip()
+    if not (key.isascii() and key.isprintable()):  # httpx's own complaint would quote it
+        raise CommandError("TRACEGRADE_API_KEY must be one line of printable ASCII.")
+    headers = {"Authorization": f"Bearer {key}"} if key else {}
     try:
-        with httpx.Client(base_url=url, timeout=120) as client:
+        with httpx.Client(base_url=url, headers=headers, timeout=_TIMEOUT_SECONDS) as client:
             yield client
     except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise ServerError(f"Cannot reach {url} ({error}). Start `tracegrade serve`, or give --server.") from None
+        raise CommandError(f"Cannot reach {url} ({error}). Start `tracegrade serve`, or give --server.") from None
+
+
+@contextmanager
+def rest_api(server: str) -> Iterator["Api"]:
+    with connected(server) as client:
+        yield Api(client)
+
+
+class Api:
+    """A route is given as its parts under /api/v1, so that a name that was typed stays one part."""
+
+    def __init__(self, client: httpx.Client) -> None:
+        self._client = client
+
+    def get(self, *route: str | int, **query: Any) -> Any:
+        return self._call("GET", route, query)
+
+    def post(self, *route: str | int, body: Any = None, **query: Any) -> Any:
+        return self._call("POST", route, query, body)
+
+    def items(self, *route: str | int, limit: int | None = None, **query: Any) -> Iterator[Any]:
+        """Up to `limit` items of a list, or all of them, fetched a page at a time."""
+        cursor, count = None, 0
+        while count != limit:
+            size = min(limit - count, _LARGEST_PAGE) if limit else _LARGEST_PAGE
+            page = self.get(*route, **query, limit=size, cursor=cursor)
+            yield from page["items"]
+            count += len(page["items"])
+            if (cursor := page["next_cursor"]) is None:
+                return
+
+    def _call(self, method: str, route: tuple[str | int, ...], query: Mapping[str, Any], body: Any = None) -> Any:
+        response = self._client.request(
+            method,
+            "/api/v1/" + "/".join(quote(str(part), safe="") for part in route),
+            params={name: value for name, value in query.items() if value is not None},
+            json=body,
+            timeout=_TIMEOUT_SECONDS + max(query.get("wait") or 0, 0),
+        )
+        media_type = response.headers.get("content-type", "").partition(";")[0]
+        if response.is_success and media_type == "application/json":
+            return response.json()
+        if media_type == "application/problem+json":
+            raise Refused(response.json())
+        mend = "Check TRACEGRADE_API_KEY" if response.status_code in (401, 403) else "Check --server"
+        raise CommandError(f"{self._client.base_url} answered {response.status_code}, and not as Tracegrade. {mend}.")

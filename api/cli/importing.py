@@ -12,14 +12,15 @@ from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeRemainingColumn
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_exponential
 
-from tracegrade.api.cli.connection import ServerError, connected
+from tracegrade.api.cli.connection import connected
+from tracegrade.api.cli.failure import CommandError
 from tracegrade.collector.otlp.files import Request, read_requests
 from tracegrade.collector.otlp.signals import ORIGIN_HEADER, Malformed, Signal
 
 _HEADERS = {"Content-Type": "application/x-protobuf", ORIGIN_HEADER: "import"}
 
 
-class _Busy(ServerError):
+class _Busy(CommandError):
     pass
 
 
@@ -75,11 +76,11 @@ def _send(client: httpx.Client, request: Request) -> tuple[int, str]:
             return partial.rejected_spans, partial.error_message
         message = Status.FromString(response.content).message
     except DecodeError:
-        raise ServerError(
+        raise CommandError(
             f"{client.base_url} answered {response.status_code}, and not in OTLP. Check --server."
         ) from None
     if response.status_code in (400, 413):
         return request.records, message
-    raise (_Busy if response.status_code in (429, 503) else ServerError)(
+    raise (_Busy if response.status_code in (429, 503) else CommandError)(
         f"{client.base_url} answered {response.status_code}: {message}"
     )

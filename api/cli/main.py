@@ -1,37 +1,37 @@
-"""The commands and their options."""
+"""The entry point, and the commands that run the server and fill it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from tracegrade import __version__
+from tracegrade.api.cli import as_code_commands, list_commands, run_commands
+from tracegrade.api.cli.failure import CommandError
+from tracegrade.api.cli.options import DEFAULT_SERVER, ServerUrl
+from tracegrade.api.cli.output import printable
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
-ServerUrl = Annotated[str, typer.Option(envvar="TRACEGRADE_SERVER", metavar="URL", help="The running server.")]
-_DEFAULT_SERVER = "http://127.0.0.1:4318"
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except CommandError as error:
+            for line in error.args:
+                typer.echo(f"tracegrade: {printable(line)}", err=True)
+            raise typer.Exit(error.exit_code) from None
+
+
+app = typer.Typer(
+    cls=_Commands, no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
+)
+for module in (as_code_commands, list_commands, run_commands):
+    app.add_typer(module.commands)
 
 
 def _setting(description: str, default: str, metavar: str) -> Any:
     return typer.Option(help=description, show_default=default, metavar=metavar)
-
-
-def _fail(message: str, code: int = 1) -> NoReturn:
-    typer.echo(f"tracegrade: {message}", err=True)
-    raise typer.Exit(code)
-
-
-@contextmanager
-def _server_errors_in_one_line() -> Iterator[None]:
-    from tracegrade.api.cli.connection import ServerError
-
-    try:
-        yield
-    except ServerError as error:
-        _fail(str(error))
 
 
 def _show_version(wanted: bool) -> None:
@@ -76,30 +76,28 @@ def serve(
     try:
         server.serve(validated(Settings, {name: value for name, value in context.params.items() if value is not None}))
     except Invalid as invalid:
-        _fail(f"--{invalid.field.replace('_', '-')}: {invalid.message}", 2)
+        raise CommandError(f"--{invalid.field.replace('_', '-')}: {invalid.message}", exit_code=2) from None
     except (StorageUnavailable, OSError) as error:
-        _fail(f"The database cannot be opened: {error}")
+        raise CommandError(f"The database cannot be opened: {error}") from None
     except Conflict as error:
-        _fail(str(error))
+        raise CommandError(str(error)) from None
 
 
 @app.command("import")
 def import_files(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", exists=True, dir_okay=False, show_default=False)],
-    server: ServerUrl = _DEFAULT_SERVER,
+    server: ServerUrl = DEFAULT_SERVER,
 ) -> None:
     """Load OTLP traces and logs from files: protobuf, JSON or JSON Lines, plain or gzipped."""
     from tracegrade.api.cli.importing import import_all
 
-    with _server_errors_in_one_line():
-        all_stored = import_all(files, server)
+    all_stored = import_all(files, server)
     raise typer.Exit(0 if all_stored else 1)
 
 
 @app.command()
-def reindex(server: ServerUrl = _DEFAULT_SERVER) -> None:
+def reindex(server: ServerUrl = DEFAULT_SERVER) -> None:
     """Read the stored traces again, after an upgrade or a change of --session-attributes."""
     from tracegrade.api.cli.reindexing import reindex_all
 
-    with _server_errors_in_one_line():
-        reindex_all(server)
+    reindex_all(server)

@@ -1,0 +1,209 @@
+"""Providers, evaluators and monitors as one document: make the server match it, or write it from the server."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+from sqlalchemy import Connection
+
+from tracegrade.collector.chunk_store import TraceLoader
+from tracegrade.monitors.catalogue import all_entries, find_entry
+from tracegrade.monitors.checks import resolve_check
+from tracegrade.monitors.custom_evaluators import NewEvaluator, create_evaluator, replace_evaluator
+from tracegrade.monitors.definition import EvaluatorUse, MonitorDefinition, MonitorEdit
+from tracegrade.monitors.estimate import Estimate, estimate
+from tracegrade.monitors.fields import Definition, Name, validated
+from tracegrade.monitors.management import completed, create_monitor, edit_monitor
+from tracegrade.monitors.monitor import select_monitors
+from tracegrade.monitors.provider import Credentials, NewProvider, Provider, ProviderEdit, ProviderSettings
+from tracegrade.monitors.providers import (
+    create_provider,
+    find_provider,
+    provider_named,
+    provider_names,
+    replace_provider,
+    secret_names,
+)
+from tracegrade.monitors.runs import latest_run
+from tracegrade.monitors.tables import monitors
+from tracegrade.store.errors import Conflict, Invalid
+from tracegrade.store.vault import Sealed, Vault
+
+
+class NamedProvider(ProviderEdit):
+    """Unlike a new provider, it may count on secrets that are already stored."""
+
+    name: Name
+
+
+class LeftOut(BaseModel):
+    secrets: dict[str, list[str]] = Field(description="By provider, such as `api_key` and `headers.X-Team`.")
+    paused: list[str] = Field(description="The monitors that are paused. Applying neither pauses nor resumes.")
+
+
+class Configuration(Definition):
+    providers: list[NamedProvider] = Field(default_factory=list, max_length=1000)
+    evaluators: list[NewEvaluator] = Field(default_factory=list, max_length=1000)
+    monitors: list[MonitorDefinition] = Field(default_factory=list, max_length=1000)
+    left_out: LeftOut | None = Field(None, description="Ignored, so that an export can be applied as it is.")
+
+
+class Export(BaseModel):
+    providers: list[dict[str, Any]]
+    evaluators: list[dict[str, Any]]
+    monitors: list[dict[str, Any]]
+    left_out: LeftOut
+
+
+class Change(BaseModel):
+    kind: Literal["provider", "evaluator", "monitor"]
+    name: str
+    action: Literal["created", "updated", "unchanged"]
+    fields: list[str] = Field([], description="Those that an update changes.")
+    starts_run: bool = Field(False, description="Whether a monitor scores stored traces because of this.")
+    estimate: Estimate | None = Field(None, description="In a dry run, of a new or re-running monitor with judges.")
+
+
+class Applied(BaseModel):
+    dry_run: bool
+    changes: list[Change]
+
+
+def apply(connection: Connection, vault: Vault, wanted: Configuration, now: int) -> Applied:
+    # These are checked when their own turn comes, so an edit that is valid only as a whole goes through.
+    following = {monitor.name for monitor in wanted.monitors}
+    changes = []
+    for index, provider in _numbered("providers", wanted.providers):
+        with _at(f"providers[{index}]"):
+            changes.append(_apply_provider(connection, vault, provider, following))
+    for index, evaluator in _numbered("evaluators", wanted.evaluators):
+        with _at(f"evaluators[{index}]"):
+            changes.append(_apply_evaluator(connection, evaluator, following))
+    for index, monitor in _numbered("monitors", wanted.monitors):
+        with _at(f"monitors[{index}]"):
+            changes.append(_apply_monitor(connection, monitor, now))
+    return Applied(dry_run=False, changes=changes)
+
+
+def rehearse(connection: Connection, vault: Vault, loader: TraceLoader, wanted: Configuration, now: int) -> Applied:
+    """Apply and undo, so that a dry run refuses exactly what the real one would."""
+    definitions = {monitor.name: monitor for monitor in wanted.monitors}
+    with connection.begin_nested() as savepoint:
+        changes = apply(connection, vault, wanted, now).changes
+        for change in changes:
+            if change.kind == "monitor" and (change.action == "created" or change.starts_run):
+                definition, _ = completed(connection, definitions[change.name])
+                if any(use.provider_name for use in definition.evaluators):
+                    change.estimate = estimate(connection, loader, definition, now)
+        savepoint.rollback()
+    return Applied(dry_run=True, changes=changes)
+
+
+def export(connection: Connection) -> Export:
+    """By name, without defaults or secrets."""
+    names = sorted(provider_names(connection))
+    custom = sorted((entry for entry in all_entries(connection) if not entry.builtin), key=lambda entry: entry.name)
+    stored = sorted(select_monitors(connection), key=lambda monitor: monitor.name)
+    return Export(
+        providers=[{"name": name} | _brief(provider_named(connection, name), "sealed") for name in names],
+        evaluators=[{"name": each.name} | _brief(each.spec) for each in custom if isinstance(each.spec, BaseModel)],
+        monitors=[
+            _brief(monitor.definition)
+            | {"evaluators": [_brief(_shortest(connection, use)) for use in monitor.definition.evaluators]}
+            for monitor in stored
+        ],
+        left_out=LeftOut(
+            secrets={name: secrets for name in names if (secrets := secret_names(connection, name))},
+            paused=[monitor.name for monitor in stored if monitor.paused],
+        ),
+    )
+
+
+def _numbered(section: str, objects: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+    firsts: dict[str, int] = {}
+    for index, each in enumerate(objects):
+        if (first := firsts.setdefault(each.name, index)) != index:
+            raise Invalid(f"{section}[{index}].name", f"{section}[{first}] has the same name. Keep one, or rename it.")
+        yield index, each
+
+
+@contextmanager
+def _at(place: str) -> Iterator[None]:
+    try:
+        yield
+    except Invalid as invalid:
+        raise Invalid(f"{place}.{invalid.field}", invalid.message) from None
+    except Conflict as conflict:
+        raise Invalid(f"{place}.name", str(conflict)) from None
+
+
+def _apply_provider(connection: Connection, vault: Vault, wanted: NamedProvider, following: Collection[str]) -> Change:
+    if (stored := find_provider(connection, wanted.name)) is None:
+        create_provider(connection, vault, validated(NewProvider, dict(wanted)))
+        return Change(kind="provider", name=wanted.name, action="created")
+    fields = [field for field in ProviderSettings.model_fields if getattr(stored, field) != getattr(wanted, field)]
+    if fields := fields + _changed_secrets(vault, stored, wanted):
+        replace_provider(connection, vault, wanted.name, wanted, following)
+    return Change(kind="provider", name=wanted.name, action="updated" if fields else "unchanged", fields=fields)
+
+
+def _changed_secrets(vault: Vault, stored: Provider, wanted: NamedProvider) -> list[str]:
+    given = [field for field in Credentials.model_fields if field in wanted.model_fields_set]
+    try:
+        before = vault.open(stored.sealed) if stored.sealed else {}
+    except Sealed:
+        return given
+    after = wanted.secret_values()
+    return [field for field in given if before.get(field) != after.get(field)]
+
+
+def _apply_evaluator(connection: Connection, wanted: NewEvaluator, following: Collection[str]) -> Change:
+    spec, entry = wanted.spec(), find_entry(connection, wanted.name)
+    if entry is None or entry.builtin:
+        create_evaluator(connection, wanted.name, spec)
+        return Change(kind="evaluator", name=wanted.name, action="created")
+    fields = [field for field, value in spec if getattr(entry.spec, field, None) != value]
+    if fields:
+        replace_evaluator(connection, wanted.name, wanted.model_copy(update={"level": spec.level}), following)
+    return Change(kind="evaluator", name=wanted.name, action="updated" if fields else "unchanged", fields=fields)
+
+
+def _apply_monitor(connection: Connection, wanted: MonitorDefinition, now: int) -> Change:
+    name = wanted.name
+    if not (found := select_monitors(connection, monitors.c.name == name, lock=True)):
+        run = create_monitor(connection, wanted, now).last_run
+        return Change(kind="monitor", name=name, action="created", starts_run=run is not None)
+    before, (after, _) = found[0].definition, completed(connection, wanted)
+    with suppress(Invalid):  # it may no longer fit an evaluator or a provider that has just been edited
+        before, _ = completed(connection, before)  # a default that an upgrade added is no change
+    changed = {field: value for field, value in after if getattr(before, field) != value}
+    if set(before.filter.tags()) != set(after.filter.tags()):  # to Python, 1, 1.0 and True are all equal
+        changed["filter"] = after.filter
+    if not changed:
+        return Change(kind="monitor", name=name, action="unchanged")
+    earlier = latest_run(connection, found[0])
+    run = edit_monitor(connection, name, MonitorEdit(**changed), now).last_run
+    starts_run = (run and run.id) != (earlier and earlier.id)
+    return Change(kind="monitor", name=name, action="updated", fields=list(changed), starts_run=starts_run)
+
+
+def _brief(model: BaseModel, *without: str) -> dict[str, Any]:
+    return model.model_dump(mode="json", exclude_defaults=True, exclude=set(without))
+
+
+def _shortest(connection: Connection, use: EvaluatorUse) -> EvaluatorUse:
+    """Without whatever would be filled in just as it is."""
+
+    def without(**update: Any) -> EvaluatorUse:
+        shorter = use.model_copy(update=update)
+        with suppress(Invalid):
+            if resolve_check(connection, shorter).use == resolve_check(connection, use).use:
+                return shorter
+        return use
+
+    use = without(name=None)
+    use = without(level=None)
+    for param in list(use.params):
+        use = without(params={name: value for name, value in use.params.items() if name != param})
+    return use
