@@ -8,6 +8,7 @@ from tracegrade.collector.json_text import as_text
 from tracegrade.collector.model.agent_run import AgentRun
 from tracegrade.collector.model.conversation import Conversation
 from tracegrade.collector.model.llm_call import LlmCall
+from tracegrade.collector.model.parallel import in_steps
 from tracegrade.collector.model.retrieval import Document, Retrieval
 from tracegrade.collector.model.span_facts import duration_ms, error_message, error_type, has_failed
 from tracegrade.collector.model.tool_call import ToolCall
@@ -35,6 +36,7 @@ __all__ = [
     "error_message",
     "error_type",
     "has_failed",
+    "in_steps",
     "is_content_record",
     "plain_attributes",
     "timestamp",
