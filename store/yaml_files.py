@@ -23,6 +23,7 @@ _MAX_DEPTH = 64
 _MAX_REPEATED = 1_000_000  # characters that aliases may add
 _NODE_WEIGHT = 10
 _TOO_DEEP = f"This is nested more than {_MAX_DEPTH} deep, or an alias refers to itself."
+_SPACING = "Check the indentation, and use plain spaces there and after a colon, not tabs or no-break spaces."
 _QUOTE = "Text that holds ': ' or braces, or starts with a sign such as * or @, needs quotes or a | block."
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]+)?\Z")
 _WORDS = {"": None, "~": None} | {
@@ -65,7 +66,7 @@ def read_yaml(path: Path, interpret: Interpreter = lambda _location, _written, v
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         within = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
-        syntax = f"This is not YAML: {error.problem}{within}. Check the indentation, and use no tabs in it. {_QUOTE}"
+        syntax = f"This is not YAML: {error.problem}{within}. {_SPACING} {_QUOTE}"
         raise YamlError(f"{path}:{line}: {error.problem if isinstance(error, _Refused) else syntax}") from None
     return document
 
