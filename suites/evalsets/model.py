@@ -1,12 +1,20 @@
 """An evalset is threads of turns. It never holds a command: those come only from a suite file."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, StringConstraints
 
 from tracegrade.evaluators.expected import Expected, ExpectedCall
 from tracegrade.monitors.definition import Label, Uses
 from tracegrade.monitors.fields import Definition, Description, Name
+from tracegrade.suites.evalsets.ballerina_types import Recording
+
+MAX_THREADS = 20_000
+MAX_TURNS = 1000
+MAX_MEBIBYTES = 32
+
+_KEPT = "What else its Ballerina file held, kept for export."
+_TraceId = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{32}$")]
 
 
 class Call(Definition):
@@ -25,6 +33,7 @@ class Turn(Definition):
     max_latency_ms: float | None = Field(None, gt=0)
     max_tokens: int | None = Field(None, gt=0)
     max_iterations: int | None = Field(None, gt=0)
+    ballerina: Recording | None = Field(None, description=_KEPT)
 
     def expected(self) -> Expected:
         steps = [step if isinstance(step, list) else [step] for step in self.tool_calls or ()]
@@ -41,10 +50,13 @@ class Thread(Definition):
     tags: list[Label] = Field(default_factory=list, max_length=50)
     reviewed: bool = Field(True, description="False for a captured thread, until someone confirms it.")
     evaluators: Uses | None = Field(None, description="In place of the suite's.")
-    turns: list[Turn]
+    turns: list[Turn] = Field(max_length=MAX_TURNS)
+    source_traces: list[_TraceId] = Field(default_factory=list, description="The traces that it was captured from.")
+    ballerina: dict[str, Any] | None = Field(None, description=_KEPT)
 
 
 class Evalset(Definition):
     name: Name
     description: Description = ""
-    threads: list[Thread] = Field(default_factory=list)
+    threads: list[Thread] = Field(default_factory=list, max_length=MAX_THREADS)
+    ballerina: dict[str, Any] | None = Field(None, description=_KEPT)
