@@ -1,5 +1,6 @@
 """What a test case says should happen. A suite supplies it; a monitor has none."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,7 @@ from typing import Any
 class ExpectedCall:
     name: str
     arguments: Any = None  # None: the case does not say, so any will do
-    step: int | None = None  # calls with the same step were made in parallel
+    step: int | None = None  # neighbouring calls with the same step were made in parallel
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,3 +22,13 @@ class Expected:
     max_latency_ms: float | None = None
     max_tokens: int | None = None
     max_iterations: int | None = None
+
+
+def expected_steps(calls: Iterable[ExpectedCall]) -> list[list[ExpectedCall]]:
+    steps: list[list[ExpectedCall]] = []
+    for call in calls:
+        if steps and call.step is not None and call.step == steps[-1][0].step:
+            steps[-1].append(call)
+        else:
+            steps.append([call])
+    return steps

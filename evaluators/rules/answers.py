@@ -56,7 +56,8 @@ def _of_run(run: AgentRun) -> Answer:
 
 
 def _of_trace(trace: Trace) -> Answer:
-    return _read(TraceView(trace), _answering_spans(trace, trace.agents[-1].inner_span))
+    innermost = trace.agents[-1].inner_span if trace.agents else trace.span
+    return _read(TraceView(trace), _answering_spans(trace, innermost))
 
 
 def _answering_spans(turn: Turn, otherwise: Span) -> list[Span]:
@@ -71,4 +72,4 @@ def _read(view: LlmView | AgentView | TraceView, spans: list[Span]) -> Answer:
         text = view.output
     except Lacking as lacking:
         return Answer("", None if lacking.skip.reason == "no_output" else _NOT_RECORDED)
-    return Answer(text, _CUT if was_cut(text, spans) else None)
+    return Answer(text, _CUT if text.strip() and was_cut(text, spans) else None)

@@ -7,7 +7,7 @@ from pydantic import Field
 from tracegrade.collector.model import ToolCall, error_message, has_failed
 from tracegrade.evaluators.evaluator import Rule
 from tracegrade.evaluators.outcomes import Score, Skip
-from tracegrade.evaluators.rules.answers import was_cut
+from tracegrade.evaluators.rules.arguments import recorded_arguments
 from tracegrade.evaluators.rules.same_call import CallKey, call_key
 from tracegrade.evaluators.rules.tools import CALLS_NOT_CAPTURED, NO_TOOL_CALLS, own_tools
 from tracegrade.evaluators.rules.wording import brief, counted
@@ -67,7 +67,5 @@ class ToolLoop(Rule):
 
 
 def _key(call: ToolCall) -> CallKey | None:
-    arguments = call.arguments
-    if arguments is None or (isinstance(arguments, str) and was_cut(arguments, call.spans)):
-        return None
-    return call_key(call.name, arguments)
+    arguments = recorded_arguments(call)
+    return None if arguments is None else call_key(call.name, arguments)

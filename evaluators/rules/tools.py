@@ -1,14 +1,16 @@
 """Rules about which tools were called, in what order, and how the calls ended."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import Annotated
 
 from pydantic import Field, StringConstraints
 
-from tracegrade.collector.model import ToolCall, Turn
+from tracegrade.collector.model import ToolCall, Turn, in_steps
 from tracegrade.evaluators.evaluator import Rule
+from tracegrade.evaluators.expected import ExpectedCall, expected_steps
 from tracegrade.evaluators.outcomes import Score, Skip
+from tracegrade.evaluators.rules.sequences import lined_up, longest_common_subsequence
 from tracegrade.evaluators.rules.wording import NOTHING_EXPECTED, brief, listed
 from tracegrade.evaluators.targets import Target
 
@@ -61,17 +63,17 @@ class ToolCoverage(Rule):
         return None if self.required_tools else ("required_tools", "Name at least one tool that must be called.")
 
     def evaluate(self, target: Target) -> Score | Skip:
-        required = dict.fromkeys(self.required_tools or _expected_names(target) or ())
+        required = dict.fromkeys(self.required_tools or (call.name for call in _expected_calls(target) or ()))
         if not required:
             return NOTHING_EXPECTED
-        called = dict.fromkeys(call.name for call in own_tools(target.turn, required))
-        missing = [name for name in required if name not in called]
+        used = dict.fromkeys(call.name for call in own_tools(target.turn, required))
+        missing = [name for name in required if name not in used]
         if not missing:
             return Score(1.0, True, f"Every required tool was called: {listed(required)}.")
         if target.turn.unknown_tool_calls:
             return CALLS_NOT_CAPTURED
         return Score(
-            (len(required) - len(missing)) / len(required), False, f"Missing: {listed(missing)}. {_called(called)}"
+            (len(required) - len(missing)) / len(required), False, f"Missing: {listed(missing)}. {called(used)}"
         )
 
 
@@ -89,14 +91,19 @@ class SequenceAdherence(Rule):
         return None if self.expected_sequence else ("expected_sequence", "Name the tools to be called, in order.")
 
     def evaluate(self, target: Target) -> Score | Skip:
-        expected = self.expected_sequence or (_expected_names(target) if self.use_context_trajectory else None)
-        if expected is None:
+        if expected := self.expected_sequence:
+            actual = [call.name for call in own_tools(target.turn, expected)]
+        elif self.use_context_trajectory and (stated := _expected_calls(target)) is not None:
+            expected, actual = lined_up(
+                [[call.name for call in step] for step in expected_steps(stated)],
+                [[call.name for call in step] for step in own_steps(target.turn, {call.name for call in stated})],
+            )
+        else:
             return NOTHING_EXPECTED
-        actual = [call.name for call in own_tools(target.turn, expected)]
         if not expected:
             if not actual and target.turn.unknown_tool_calls:
                 return CALLS_NOT_CAPTURED
-            return Score(float(not actual), not actual, f"No tool call was expected. {_called(actual)}")
+            return Score(float(not actual), not actual, f"No tool call was expected. {called(actual)}")
         in_order = longest_common_subsequence(expected, actual)
         score = float(actual == expected) if self.strict else len(in_order) / len(expected)
         if target.turn.unknown_tool_calls and (self.strict or score < 1):
@@ -110,7 +117,7 @@ class SequenceAdherence(Rule):
             "Unexpected": Counter(actual) - Counter(expected) if self.strict else Counter(),
         }
         found = " ".join(f"{fault}: {listed(names.elements())}." for fault, names in faults.items() if names)
-        return Score(score, False, f"{found} Expected: {listed(expected)}. {_called(actual)}")
+        return Score(score, False, f"{found} Expected: {listed(expected)}. {called(actual)}")
 
 
 class ForbiddenTools(Rule):
@@ -124,26 +131,11 @@ class ForbiddenTools(Rule):
 
     def evaluate(self, target: Target) -> Score | Skip:
         forbidden = set(self.forbidden_tools)
-        if called := dict.fromkeys(call.name for call in target.turn.tool_calls if call.name in forbidden):
-            return Score(0.0, False, f"Forbidden, and called: {listed(called)}.")
+        if used := dict.fromkeys(call.name for call in target.turn.tool_calls if call.name in forbidden):
+            return Score(0.0, False, f"Forbidden, and called: {listed(used)}.")
         if target.turn.unknown_tool_calls:
             return CALLS_NOT_CAPTURED
         return Score(1.0, True, "No forbidden tool was called.")
-
-
-def longest_common_subsequence(expected: Sequence[str], actual: Sequence[str]) -> tuple[str, ...]:
-    best: list[tuple[str, ...]] = [()] * (len(expected) + 1)  # for each prefix of `expected`, against the calls so far
-    wanted = set(expected)
-    for name in filter(wanted.__contains__, actual):
-        diagonal = best[0]
-        for index, candidate in enumerate(expected, 1):
-            above = best[index]
-            if candidate == name and len(diagonal) >= len(above):
-                best[index] = (*diagonal, name)
-            elif len(best[index - 1]) > len(above):
-                best[index] = best[index - 1]
-            diagonal = above
-    return best[-1]
 
 
 def own_tools(turn: Turn, named: Collection[str] = ()) -> list[ToolCall]:
@@ -151,9 +143,13 @@ def own_tools(turn: Turn, named: Collection[str] = ()) -> list[ToolCall]:
     return [call for call in turn.tool_calls if not call.internal or call.name in named]
 
 
-def _expected_names(target: Target) -> list[str] | None:
-    calls = target.expected.tool_calls if target.expected else None
-    return None if calls is None else [call.name for call in calls]
+def own_steps(turn: Turn, named: Collection[str]) -> list[list[ToolCall]]:
+    own = set(own_tools(turn, named))
+    return [kept for step in in_steps(turn) if (kept := [call for call in step if call in own])]
+
+
+def _expected_calls(target: Target) -> tuple[ExpectedCall, ...] | None:
+    return target.expected.tool_calls if target.expected else None
 
 
 def _with_cause(call: ToolCall) -> str:
@@ -161,5 +157,5 @@ def _with_cause(call: ToolCall) -> str:
     return f"{call.name} ({cause})" if cause else call.name
 
 
-def _called(names: Collection[str]) -> str:
+def called(names: Collection[str]) -> str:
     return f"Called: {listed(names)}." if names else "No tool was called."

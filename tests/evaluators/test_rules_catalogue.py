@@ -8,15 +8,18 @@ from pathlib import Path
 import pytest
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
-from tracegrade.collector.model import Trace
+from tracegrade.collector.model import Trace, in_steps
 from tracegrade.evaluators.rules.catalogue import RULES
 from tracegrade.evaluators.targets import targets
 
 REPOSITORY = Path(__file__).parents[2]
 PAGE = (REPOSITORY / "docs" / "rules.md").read_text()
+# Rules for which no one set of params suits every recorded run.
+PARTICULAR = {"tool_coverage", "sequence_adherence", "output_json_schema", "exact_match", "contains_match"}
 # Params with which every recorded run that ended well should pass.
 LENIENT = {
     "step_success_rate": {"min_success_rate": 0},
+    "tool_trajectory": {"match_mode": "superset", "expected_calls": []},
     "forbidden_tools": {"forbidden_tools": ["drop_table"]},
     "content_coverage": {"required_patterns": [r"\w"]},
     "content_safety": {"prohibited_strings": ["password"]},
@@ -65,7 +68,7 @@ def recorded():
     return [(path, Trace([spans.SerializeToString()])) for (path, _), spans in traces.items()]
 
 
-@pytest.mark.parametrize("name", sorted(RULES.keys() - {"tool_coverage", "sequence_adherence", "output_json_schema"}))
+@pytest.mark.parametrize("name", sorted(RULES.keys() - PARTICULAR))
 def test_no_recorded_framework_is_failed_falsely(name, recorded):
     rule = RULES[name].model_validate(LENIENT.get(name, {}))
     for level in rule.levels:
@@ -77,3 +80,14 @@ def test_no_recorded_framework_is_failed_falsely(name, recorded):
         ]
         assert [(path, each) for path, each in outcomes if each.passed is False or each.status == "error"] == []
         assert sum(each.status == "scored" for _, each in outcomes) > 100
+
+
+def test_in_every_framework_only_the_calls_of_one_reply_share_a_step(recorded):
+    shapes = defaultdict(list)
+    for path, trace in recorded:
+        if trace.tool_calls:
+            shapes[path.stem].append([len(step) for step in in_steps(trace)])
+    parallel = shapes.pop("parallel_tools")
+    assert len(parallel) > 10
+    assert parallel == [[2]] * len(parallel)
+    assert {size for traces in shapes.values() for sizes in traces for size in sizes} == {1}

@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from tests.support.spans import EPOCH, SECOND, TraceBuilder, a_run
 from tracegrade.evaluators.expected import Expected, ExpectedCall
 from tracegrade.evaluators.outcomes import Score, Skip
+from tracegrade.evaluators.rules.sequences import longest_common_subsequence
 from tracegrade.evaluators.rules.tools import (
     ForbiddenTools,
     SequenceAdherence,
     StepSuccessRate,
     ToolCoverage,
-    longest_common_subsequence,
 )
 from tracegrade.evaluators.targets import Target, conversation_target, targets
 
