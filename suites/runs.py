@@ -48,7 +48,7 @@ def planned_trial(connection: Connection, run_id: int, session_id: str, *, lock:
 def record_trial(connection: Connection, run_id: int, result: TrialResult) -> None:
     """A second result for a session replaces the first. The plan says which thread, and so which gates, it is of."""
     plan = planned_trial(connection, run_id, result.session_id, lock=True)
-    fields = result.model_dump(round_trip=True) | plan.model_dump(include={"thread", "trial", "tags"})
+    fields = result.model_dump() | plan.model_dump(include={"thread", "trial", "tags"})
     # An agent's reply can hold half of a surrogate pair, which no report could then be written with.
     stored = zstandard.compress(json.dumps(fields, ensure_ascii=False).encode(errors="replace"))
     connection.execute(suite_trials.update().where(_trial(run_id, result.session_id)).values(result=stored))
