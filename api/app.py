@@ -9,7 +9,17 @@ from tracegrade import __version__
 from tracegrade.api.context import Context
 from tracegrade.api.guards import RestGuard, anyone, foreign_caller
 from tracegrade.api.problems import MEDIA_TYPE, Problem, answer_errors_as_problems
-from tracegrade.api.routes import as_code, evaluators, health, monitors, providers, suite_history, traces
+from tracegrade.api.routes import (
+    as_code,
+    evalsets,
+    evaluators,
+    health,
+    monitors,
+    providers,
+    suite_history,
+    suite_runs,
+    traces,
+)
 from tracegrade.collector.ingest import Ingest
 from tracegrade.collector.otlp.http import OtlpReceiver
 
@@ -26,7 +36,7 @@ def build_app(context: Context, ingest: Ingest, listening_on: str) -> ASGIApp:
     rest.state.context = context
     answer_errors_as_problems(rest)
     rest.include_router(health.router)
-    for module in (traces, monitors, evaluators, providers, as_code, suite_history):
+    for module in (suite_runs, traces, monitors, evaluators, providers, evalsets, as_code, suite_history):
         rest.include_router(module.router, prefix="/api/v1")
     objection = foreign_caller if ip_address(listening_on).is_loopback else anyone
     return OtlpReceiver(RestGuard(rest, objection), ingest, context.refusals, objection)

@@ -1,8 +1,8 @@
 """Reach the running server, and call its REST API."""
 
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 from urllib.parse import quote
 
@@ -11,6 +11,7 @@ import httpx
 from tracegrade.api.cli.failure import CommandError
 
 _TIMEOUT_SECONDS = 120
+_LONGEST_HOLD_SECONDS = 3600  # a judge may be kept to a slow pace
 _LARGEST_PAGE = 1000
 
 
@@ -19,6 +20,7 @@ class Refused(CommandError):
 
     def __init__(self, problem: Mapping[str, Any]) -> None:
         super().__init__(problem["detail"])
+        self.status: int = problem["status"]
         self.errors: list[tuple[str, str]] = [(each["field"], each["message"]) for each in problem.get("errors", ())]
 
 
@@ -47,6 +49,7 @@ class Api:
 
     def __init__(self, client: httpx.Client) -> None:
         self._client = client
+        self.url = str(client.base_url).rstrip("/")
 
     def get(self, *route: str | int, **query: Any) -> Any:
         return self._call("GET", route, query)
@@ -68,15 +71,41 @@ class Api:
     def _call(self, method: str, route: tuple[str | int, ...], query: Mapping[str, Any], body: Any = None) -> Any:
         response = self._client.request(
             method,
-            "/api/v1/" + "/".join(quote(str(part), safe="") for part in route),
+            _path(route),
             params={name: value for name, value in query.items() if value is not None},
             json=body,
             timeout=_TIMEOUT_SECONDS + max(query.get("wait") or 0, 0),
         )
-        media_type = response.headers.get("content-type", "").partition(";")[0]
-        if response.is_success and media_type == "application/json":
-            return response.json()
-        if media_type == "application/problem+json":
-            raise Refused(response.json())
-        mend = "Check TRACEGRADE_API_KEY" if response.status_code in (401, 403) else "Check --server"
-        raise CommandError(f"{self._client.base_url} answered {response.status_code}, and not as Tracegrade. {mend}.")
+        return _json_in(response)
+
+    @asynccontextmanager
+    async def waiting_posts(self) -> AsyncIterator[Callable[..., Awaitable[Any]]]:
+        """A `post` for many calls at once, each of which the server may hold for long."""
+        timeout = httpx.Timeout(_LONGEST_HOLD_SECONDS, connect=_TIMEOUT_SECONDS)
+        limits = httpx.Limits(
+            max_connections=None, max_keepalive_connections=0
+        )  # httpx searches its pool for each call
+        async with httpx.AsyncClient(
+            base_url=self.url, headers=self._client.headers, timeout=timeout, limits=limits
+        ) as client:
+
+            async def post(*route: str | int, body: Any) -> Any:
+                return _json_in(await client.post(_path(route), json=body))
+
+            yield post
+
+
+def _path(route: tuple[str | int, ...]) -> str:
+    return "/api/v1/" + "/".join(quote(str(part), safe="") for part in route)
+
+
+def _json_in(response: httpx.Response) -> Any:
+    media_type = response.headers.get("content-type", "").partition(";")[0]
+    if response.is_success and media_type == "application/json":
+        return response.json()
+    if media_type == "application/problem+json":
+        raise Refused(response.json())
+    mend = "Check TRACEGRADE_API_KEY" if response.status_code in (401, 403) else "Check --server"
+    raise CommandError(
+        f"{response.url.copy_with(raw_path=b'/')} answered {response.status_code}, and not as Tracegrade. {mend}."
+    )

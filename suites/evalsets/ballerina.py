@@ -14,7 +14,7 @@ from tracegrade.evaluators.rules.same_call import canonical
 from tracegrade.monitors.fields import field_path, mend, validated
 from tracegrade.store.errors import Invalid
 from tracegrade.suites.evalsets.ballerina_types import Recording
-from tracegrade.suites.evalsets.model import MAX_THREADS, Evalset, Thread, Turn
+from tracegrade.suites.evalsets.model import MAX_THREADS, TOO_MANY_THREADS, Evalset, Thread, Turn
 from tracegrade.suites.evalsets.typed import require_distinct_ids, turn_from
 from tracegrade.suites.evalsets.vocabulary import as_name, refuse_commands
 
@@ -32,7 +32,7 @@ def is_ballerina(document: Any) -> bool:
 def from_ballerina(document: dict[str, Any], default_name: str | None) -> Evalset:
     refuse_commands(document, "")
     if len(document["threads"]) > MAX_THREADS:
-        raise Invalid("threads", f"An evalset holds at most {MAX_THREADS:,} threads. Split it.")
+        raise Invalid("threads", TOO_MANY_THREADS)
     threads = [_read_thread(thread, f"threads[{index}]") for index, thread in enumerate(document["threads"])]
     require_distinct_ids(threads, "threads")
     name = document.get("name", default_name)

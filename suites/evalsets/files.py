@@ -12,8 +12,8 @@ from tracegrade.store.yaml_files import YamlError, read_yaml, to_yaml
 from tracegrade.suites.evalsets.ballerina import to_ballerina
 from tracegrade.suites.evalsets.json_documents import evalset_from_json
 from tracegrade.suites.evalsets.model import MAX_MEBIBYTES, Evalset
-from tracegrade.suites.evalsets.spreadsheet import LineError, threads_from_csv, to_csv
-from tracegrade.suites.evalsets.typed import EvalsetFileError, evalset_from, interpret_scalar, short_form
+from tracegrade.suites.evalsets.spreadsheet import threads_from_csv, to_csv
+from tracegrade.suites.evalsets.typed import EvalsetFileError, LineError, evalset_from, interpret_scalar, short_form
 from tracegrade.suites.evalsets.vocabulary import as_name
 
 __all__ = ["EvalsetFileError", "Format", "evalset_bytes", "format_of", "read_evalset", "read_upload"]

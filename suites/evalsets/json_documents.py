@@ -7,8 +7,7 @@ from typing import Any, NoReturn
 from tracegrade.store.errors import Invalid
 from tracegrade.suites.evalsets.ballerina import from_ballerina, is_ballerina
 from tracegrade.suites.evalsets.model import Evalset
-from tracegrade.suites.evalsets.spreadsheet import LineError
-from tracegrade.suites.evalsets.typed import evalset_from
+from tracegrade.suites.evalsets.typed import LineError, evalset_from
 
 _BETWEEN_VALUES = re.compile(r"[\s,:]*")
 

@@ -1,20 +1,21 @@
 """An evalset is threads of turns. It never holds a command: those come only from a suite file."""
 
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import Field, StringConstraints
+from pydantic import Field
 
 from tracegrade.evaluators.expected import Expected, ExpectedCall
 from tracegrade.monitors.definition import Label, Uses
 from tracegrade.monitors.fields import Definition, Description, Name
 from tracegrade.suites.evalsets.ballerina_types import Recording
+from tracegrade.suites.plan import TraceId
 
 MAX_THREADS = 20_000
 MAX_TURNS = 1000
 MAX_MEBIBYTES = 32
+TOO_MANY_THREADS = f"An evalset holds at most {MAX_THREADS:,} threads. Split it."
 
 _KEPT = "What else its Ballerina file held, kept for export."
-_TraceId = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{32}$")]
 
 
 class Call(Definition):
@@ -51,7 +52,7 @@ class Thread(Definition):
     reviewed: bool = Field(True, description="False for a captured thread, until someone confirms it.")
     evaluators: Uses | None = Field(None, description="In place of the suite's.")
     turns: list[Turn] = Field(max_length=MAX_TURNS)
-    source_traces: list[_TraceId] = Field(default_factory=list, description="The traces that it was captured from.")
+    source_traces: list[TraceId] = Field(default_factory=list, description="The traces that it was captured from.")
     ballerina: dict[str, Any] | None = Field(None, description=_KEPT)
 
 

@@ -11,8 +11,8 @@ from itertools import islice
 from typing import Any
 
 from tracegrade.store.errors import Invalid
-from tracegrade.suites.evalsets.model import MAX_THREADS, Evalset, Thread
-from tracegrade.suites.evalsets.typed import short_form, thread_from, turn_from
+from tracegrade.suites.evalsets.model import MAX_THREADS, TOO_MANY_THREADS, Evalset, Thread
+from tracegrade.suites.evalsets.typed import LineError, short_form, thread_from, turn_from
 from tracegrade.suites.evalsets.vocabulary import COMMANDS, FIELD_OF, NO_COMMANDS, field_named
 
 _OF_TURN = ("message", "answer", "tool_calls", "prohibited", "max_latency_ms", "max_tokens", "max_iterations")
@@ -29,18 +29,12 @@ _FORMULA = re.compile(r"'*\s*[-=+@\uff0d\uff1d\uff0b\uff20]")
 _Row = tuple[int, dict[str, Any]]
 
 
-class LineError(Exception):
-    def __init__(self, line: int, message: str) -> None:
-        super().__init__(message)
-        self.line = line
-
-
 def threads_from_csv(text: str) -> list[Thread]:
     groups: dict[str | int, list[_Row]] = {}
     for line, cells in _cases(text):
         groups.setdefault(cells.get("thread", line), []).append((line, cells))
         if len(groups) > MAX_THREADS:
-            raise LineError(line, f"An evalset holds at most {MAX_THREADS:,} threads. Split it.")
+            raise LineError(line, TOO_MANY_THREADS)
     made_ids: Counter[str] = Counter()
     threads: dict[str, Thread] = {}
     for rows in groups.values():
@@ -148,7 +142,7 @@ def _thread(rows: list[_Row], made_ids: Counter[str]) -> Thread:
     try:
         for line, cells in _in_order(rows):  # noqa: B007  # the handler names the line
             values = {column: _value(column, cell) for column, cell in cells.items()}
-            fields["turns"].append(dict(turn_from({key: values[key] for key in _OF_TURN if key in values}, "")))
+            fields["turns"].append(turn_from({key: values[key] for key in _OF_TURN if key in values}, ""))
             for key in _OF_THREAD:
                 if key in values and fields.setdefault(key, values[key]) != values[key]:
                     raise Invalid(key, "An earlier row of this thread says otherwise. Give it once for a thread.")

@@ -7,7 +7,7 @@ from typing import Any
 from tracegrade.monitors.fields import choices, field_path, validated
 from tracegrade.store.errors import Invalid
 from tracegrade.store.yaml_files import Location, YamlError, YamlFile
-from tracegrade.suites.evalsets.model import MAX_THREADS, Call, Evalset, Thread, Turn
+from tracegrade.suites.evalsets.model import MAX_THREADS, TOO_MANY_THREADS, Call, Evalset, Thread, Turn
 from tracegrade.suites.evalsets.typed_calls import call_in, calls_in, is_bare_name
 from tracegrade.suites.evalsets.vocabulary import FIELD_OF, field_named, id_from, refuse_commands
 
@@ -19,6 +19,12 @@ _TURN_FIELDS = frozenset(Turn.model_fields)
 
 class EvalsetFileError(YamlError):
     """The message starts with the file and, where there is one, the line."""
+
+
+class LineError(Exception):
+    def __init__(self, line: int, message: str) -> None:
+        super().__init__(message)
+        self.line = line
 
 
 def interpret_scalar(location: Location, written: str, value: Any) -> Any:
@@ -51,7 +57,7 @@ def evalset_from(value: Any, default_name: str | None) -> Evalset:
 def threads_from(value: Any, at: str) -> list[Thread]:
     cases = _listed(value, at, "cases")
     if len(cases) > MAX_THREADS:
-        raise Invalid(at or "threads", f"An evalset holds at most {MAX_THREADS:,} threads. Split it.")
+        raise Invalid(at or "threads", TOO_MANY_THREADS)
     made_ids: Counter[str] = Counter()
     threads = [thread_from(case, f"{at}[{index}]", made_ids) for index, case in enumerate(cases)]
     require_distinct_ids(threads, at)
@@ -87,6 +93,8 @@ def thread_from(value: Any, at: str, made_ids: Counter[str] | None = None) -> Th
 
 
 def turn_from(value: Any, at: str) -> Turn:
+    if isinstance(value, Turn):
+        return value
     fields = _fields(_as_mapping(value, at), _TURN_FIELDS, at)
     if "tool_calls" in fields:
         fields["tool_calls"] = _steps(fields["tool_calls"], field_path((at, "tool_calls")))
