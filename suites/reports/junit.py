@@ -6,7 +6,7 @@ from tracegrade.evaluators.rules.wording import brief
 from tracegrade.suites.reports.failures import shortfalls
 from tracegrade.suites.reports.report import Report
 from tracegrade.suites.reports.terminal import Layout
-from tracegrade.suites.reports.wording import gate_name, log_line, percent, visible
+from tracegrade.suites.reports.wording import gate_name, gate_rates, log_line, visible
 from tracegrade.suites.results import TrialResult
 
 _ELEMENTS = {"failed": "failure", "error": "error", "unchecked": "skipped"}
@@ -44,8 +44,7 @@ def _properties(report: Report) -> dict[str, str]:
         {"commit": report.commit.sha} if report.commit else {}
     )
     for gate in report.gates:
-        rates = f"{percent(gate.counts.pass_rate)}, needs {percent(gate.min_pass_rate)}"
-        found[f"gate: {gate_name(gate, report)}"] = f"{gate.verdict}: {rates}"
+        found[f"gate: {gate_name(gate, report)}"] = f"{gate.verdict}: {gate_rates(gate)}"
     return found
 
 

@@ -13,7 +13,17 @@ from tracegrade.evaluators.rules.wording import counted
 from tracegrade.store.bulk import grouped
 from tracegrade.suites.reports.failures import Comparison, Failure, Shortfall, failures
 from tracegrade.suites.reports.report import Cause, Report, causes
-from tracegrade.suites.reports.wording import clipped, gate_name, headline, log_line, notes, percent, scope, tally
+from tracegrade.suites.reports.wording import (
+    clipped,
+    gate_name,
+    gate_rates,
+    headline,
+    log_line,
+    notes,
+    percent,
+    scope,
+    tally,
+)
 
 _WIDTHS = range(60, 121)
 _FAILURES_SHOWN = 10
@@ -70,7 +80,11 @@ class Layout:
             yield from self._wrapped("    - ", f"{objection.evaluator}: {said}")
 
     def _failures(self, found: list[Failure]) -> Iterator[Line]:
-        for failure in found[:_FAILURES_SHOWN]:
+        # Every case gets a place before any gets a second.
+        by_case = grouped(range(len(found)), lambda index: found[index].thread).values()
+        ranked = sorted((rank, index) for own in by_case for rank, index in enumerate(own))
+        shown = {index for _, index in ranked[:_FAILURES_SHOWN]}
+        for failure in (found[index] for index in sorted(shown)):
             yield Line()
             remark = f" ({failure.remark})" if failure.remark else ""
             yield from self._wrapped("FAILED ", failure.thread + remark, "bold red")
@@ -78,9 +92,9 @@ class Layout:
                 yield from self.shortfall(shortfall)
             if more := failure.shortfalls[_TURNS_SHOWN:]:
                 yield Line(f"  And {counted(len(more), 'more shortfall')} later in this conversation.")
-        if rest := found[_FAILURES_SHOWN:]:
+        if rest := [failure for index, failure in enumerate(found) if index not in shown]:
             yield Line()
-            yield Line(f"{counted(len(rest), 'more failure')}, in full in the HTML and JUnit reports:", "bold red")
+            yield Line(f"{counted(len(rest), 'more failure')}, in the HTML and JUnit reports:", "bold red")
             for evaluator, own in grouped(rest, lambda each: each.shortfalls[0].objections[0].evaluator).items():
                 threads = list(dict.fromkeys(failure.thread for failure in own))
                 yield from self._wrapped("  - ", f"{evaluator}: {few_names(threads)}")
@@ -119,8 +133,7 @@ class Layout:
         for note in notes(report):
             yield from self._wrapped("", note)
         for gate in report.gates:
-            rates = f"{percent(gate.counts.pass_rate)}, needs {percent(gate.min_pass_rate)}"
-            text = f"{gate_name(gate, report)}: {rates} ({tally(gate.counts)})"
+            text = f"{gate_name(gate, report)}: {gate_rates(gate)} ({tally(gate.counts)})"
             yield from self._wrapped(f"Gate {gate.verdict:<6}  ", text, _STYLES[gate.verdict])
 
     def _wrapped(self, lead: str, text: str, style: str = "", hanging: int = 0) -> Iterator[Line]:

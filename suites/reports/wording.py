@@ -56,6 +56,11 @@ def gate_name(gate: Gate, report: Report) -> str:
     return "other cases" if len(report.gates) > 1 else "all cases"
 
 
+def gate_rates(gate: Gate) -> str:
+    rate = percent(gate.counts.pass_rate) if gate.counts.evaluated else "no pass rate"
+    return f"{rate}, needs {percent(gate.min_pass_rate)}"
+
+
 def commit_name(commit: Commit) -> str:
     return commit.sha[:7] + ("+" if commit.dirty else "") + (f" on {commit.branch}" if commit.branch else "")
 
