@@ -7,7 +7,7 @@ import typer
 from typer.core import TyperGroup
 
 from tracegrade import __version__
-from tracegrade.api.cli import as_code_commands, list_commands, run_commands, suite_commands
+from tracegrade.api.cli import as_code_commands, evalset_commands, list_commands, run_commands, suite_commands
 from tracegrade.api.cli.failure import CommandError
 from tracegrade.api.cli.options import DEFAULT_SERVER, ServerUrl
 from tracegrade.api.cli.output import printable
@@ -26,7 +26,7 @@ class _Commands(TyperGroup):
 app = typer.Typer(
     cls=_Commands, no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
 )
-for module in (suite_commands, as_code_commands, list_commands, run_commands):
+for module in (suite_commands, as_code_commands, list_commands, run_commands, evalset_commands):
     app.add_typer(module.commands)
 
 
