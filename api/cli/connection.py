@@ -57,6 +57,9 @@ class Api:
     def post(self, *route: str | int, body: Any = None, **query: Any) -> Any:
         return self._call("POST", route, query, body)
 
+    def delete(self, *route: str | int) -> None:
+        self._call("DELETE", route, {})
+
     def items(self, *route: str | int, limit: int | None = None, **query: Any) -> Iterator[Any]:
         """Up to `limit` items of a list, or all of them, fetched a page at a time."""
         cursor, count = None, 0
@@ -96,11 +99,14 @@ class Api:
 
 
 def _path(route: tuple[str | int, ...]) -> str:
-    return "/api/v1/" + "/".join(quote(str(part), safe="") for part in route)
+    # Left as they are, the dots of a name such as .. would lead to another route.
+    return "/api/v1/" + "/".join(quote(str(part), safe="").replace(".", "%2E") for part in route)
 
 
 def _json_in(response: httpx.Response) -> Any:
     media_type = response.headers.get("content-type", "").partition(";")[0]
+    if response.status_code == httpx.codes.NO_CONTENT:
+        return None
     if response.is_success and media_type == "application/json":
         return response.json()
     if media_type == "application/problem+json":

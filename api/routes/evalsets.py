@@ -28,7 +28,7 @@ _MEDIA_TYPES = {
     "yaml": "application/yaml",
     "csv": "text/csv",
 }
-_FILE = {"content": {media_type: {} for media_type in _MEDIA_TYPES.values()}}
+_FILE: dict[str, Any] = {"content": {media_type: {} for media_type in _MEDIA_TYPES.values()}}
 
 NewName = Annotated[Name, Path()]
 EvalsetBody = Annotated[dict[str, Any], Body(description="An `Evalset`, its short form, or a Ballerina document.")]

@@ -69,7 +69,7 @@ def _read_thread(value: Any, at: str) -> Thread:
     of_turns = _object(ours.get("turns", {}), f"{at}.{_OURS}.turns")
     turns = [_read_turn(trace, of_turns, f"{at}.traces[{index}]") for index, trace in enumerate(traces)]
     own = {key: thread[key] for key in ("id", "description") if key in thread}
-    return validated(Thread, ours | own | {"turns": turns, "ballerina": kept or None}, at)
+    return validated(Thread, ours | own | {"turns": turns} | ({"ballerina": kept} if kept else {}), at)
 
 
 def _read_turn(value: Any, of_turns: dict[str, Any], at: str) -> Turn:
@@ -91,11 +91,10 @@ def _checked(trace: dict[str, Any], at: str) -> dict[str, Any]:
         _RECORDING.validate_python(trace)
     except ValidationError as error:
         fault = max(error.errors(), key=lambda each: (each["type"] == "extra_forbidden", len(each["loc"])))
-        *outer, last = fault["loc"] or ("",)
         # Pydantic's location also names the member of a union that it tried.
-        steps = [step for step in outer if not str(step).startswith(("Recorded", "list["))]
-        known = [] if outer else list(Recording.__annotations__)
-        raise Invalid(field_path((at, *steps, last)), mend(fault, known)) from None
+        steps = [step for step in fault["loc"] if not str(step).startswith(("Recorded", "list["))]
+        known = list(Recording.__annotations__) if len(steps) == 1 else []
+        raise Invalid(field_path((at, *steps)), mend(fault, known)) from None
     return trace
 
 

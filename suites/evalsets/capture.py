@@ -70,7 +70,12 @@ def _extended(thread: Thread, traces: list[Trace]) -> Thread:
 
 def _turn(trace: Trace) -> Turn:
     def plain(step: Call | list[Call]) -> Any:
-        return [dict(call) for call in step] if isinstance(step, list) else dict(step)
+        if isinstance(step, list):
+            return list(map(plain, step))
+        try:
+            return dict(Call(name=step.name, arguments=step.arguments))
+        except ValueError:  # JSON cannot hold its arguments
+            return {"name": step.name}
 
     start = trace.start_time // _MILLISECOND
     end = start + round(trace.duration_ms or 0)

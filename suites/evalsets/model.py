@@ -1,8 +1,10 @@
 """An evalset is threads of turns. It never holds a command: those come only from a suite file."""
 
+import json
+from collections import defaultdict
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from tracegrade.evaluators.expected import Expected, ExpectedCall
 from tracegrade.monitors.definition import Label, Uses
@@ -21,6 +23,13 @@ _KEPT = "What else its Ballerina file held, kept for export."
 class Call(Definition):
     name: Label
     arguments: Any = Field(None, description="Left out, any will do.")
+
+    @field_validator("arguments")
+    @classmethod
+    def _is_json(cls, arguments: Any) -> Any:
+        """NaN would be stored as null, which is another expectation."""
+        json.dumps(arguments, allow_nan=False)
+        return arguments
 
 
 class Turn(Definition):
@@ -54,6 +63,18 @@ class Thread(Definition):
     turns: list[Turn] = Field(max_length=MAX_TURNS)
     source_traces: list[TraceId] = Field(default_factory=list, description="The traces that it was captured from.")
     ballerina: dict[str, Any] | None = Field(None, description=_KEPT)
+
+    def in_place_of(self, before: "Thread") -> "Thread":
+        """An edit keeps what it is silent on and nobody types: the review, the sources and Ballerina's recordings."""
+        recordings: defaultdict[str, list[Recording | None]] = defaultdict(list)
+        for turn in reversed(before.turns):
+            recordings[turn.message].append(turn.ballerina)
+        turns = []
+        for turn in self.turns:
+            kept = recordings[turn.message].pop() if recordings[turn.message] else None
+            turns.append(turn.model_copy(update={"ballerina": kept}) if kept and not turn.ballerina else turn)
+        silent = {"reviewed", "source_traces", "ballerina"} - self.model_fields_set
+        return self.model_copy(update={field: getattr(before, field) for field in silent} | {"turns": turns})
 
 
 class Evalset(Definition):

@@ -13,7 +13,7 @@ from typing import Any
 from tracegrade.store.errors import Invalid
 from tracegrade.suites.evalsets.model import MAX_THREADS, TOO_MANY_THREADS, Evalset, Thread
 from tracegrade.suites.evalsets.typed import LineError, short_form, thread_from, turn_from
-from tracegrade.suites.evalsets.vocabulary import COMMANDS, FIELD_OF, NO_COMMANDS, field_named
+from tracegrade.suites.evalsets.vocabulary import COMMANDS, FIELD_OF, NO_COMMANDS, field_named, tags_in
 
 _OF_TURN = ("message", "answer", "tool_calls", "prohibited", "max_latency_ms", "max_tokens", "max_iterations")
 _OF_THREAD = ("tags", "description", "reviewed", "evaluators", "source_traces")
@@ -139,14 +139,16 @@ def _columns(header: list[str], line: int) -> list[str | None]:
 def _thread(rows: list[_Row], made_ids: Counter[str]) -> Thread:
     line, first = rows[0]
     fields: dict[str, Any] = {"id": first.get("thread", first.get("id")), "turns": []}
+    tags: list[Any] = []
     try:
         for line, cells in _in_order(rows):  # noqa: B007  # the handler names the line
             values = {column: _value(column, cell) for column, cell in cells.items()}
             fields["turns"].append(turn_from({key: values[key] for key in _OF_TURN if key in values}, ""))
+            tags += values.pop("tags", ())
             for key in _OF_THREAD:
                 if key in values and fields.setdefault(key, values[key]) != values[key]:
                     raise Invalid(key, "An earlier row of this thread says otherwise. Give it once for a thread.")
-        return thread_from(fields, "", made_ids)
+        return thread_from(fields | {"tags": list(dict.fromkeys(map(str, tags)))}, "", made_ids)
     except Invalid as invalid:
         raise LineError(line, str(invalid)) from None
 
@@ -162,7 +164,7 @@ def _in_order(rows: list[_Row]) -> list[_Row]:
 
 def _value(column: str, cell: str) -> Any:
     if column not in _JSON_LISTS or not cell.startswith("["):
-        return cell
+        return tags_in(cell) if column == "tags" else cell
     try:
         return json.loads(cell)
     except (ValueError, RecursionError):

@@ -56,13 +56,13 @@ def ensure_evalset(connection: Connection, name: str, now: int) -> bool:
 
 
 def replace_evalset(connection: Connection, evalset: Evalset, now: int) -> None:
-    key = _locked(connection, evalset.name)
-    removal = threads.delete().where(threads.c.evalset_key == key)
-    removed = connection.execute(removal.returning(threads.c.id, threads.c.reviewed, threads.c.source_traces))
+    stored = _evalset_row(connection, evalset.name, lock=True)
+    removed = connection.execute(threads.delete().where(threads.c.evalset_key == stored.key).returning(threads))
     before = {row.id: row for row in removed}
-    if rows := [{"evalset_key": key} | _values(thread, before.get(thread.id)) for thread in evalset.threads]:
+    if rows := [{"evalset_key": stored.key} | _values(thread, before.get(thread.id)) for thread in evalset.threads]:
         connection.execute(threads.insert(), rows)
-    _changed(connection, key, now, description=evalset.description, ballerina=evalset.ballerina)
+    ballerina = evalset.ballerina or stored.ballerina
+    _changed(connection, stored.key, now, description=evalset.description, ballerina=ballerina)
 
 
 def delete_evalset(connection: Connection, name: str) -> None:
@@ -165,17 +165,15 @@ def _thread(row: Any) -> Thread:
 
 
 def _values(thread: Thread, before: Any = None) -> dict[str, Any]:
-    """An edit that is silent on `reviewed` or `source_traces` leaves them as they were."""
+    thread = thread.in_place_of(_thread(before)) if before else thread
     document = thread.model_dump_json(exclude_defaults=True, exclude={"reviewed", "source_traces"})
     try:
         from_json(document)
     except ValueError:
         raise Invalid("threads", f"Thread '{thread.id}' is nested too deeply to be stored.") from None
-    own = {"reviewed": thread.reviewed, "source_traces": " ".join(thread.source_traces)}
-    kept = {field: getattr(before, field) for field in own if before and field not in thread.model_fields_set}
-    return (
-        {"id": thread.id, "turns": len(thread.turns), "size": len(document.encode()), "document": document} | own | kept
-    )
+    counts = {"turns": len(thread.turns), "size": len(document.encode())}
+    traces = " ".join(thread.source_traces)
+    return {"id": thread.id, "reviewed": thread.reviewed, "source_traces": traces, "document": document} | counts
 
 
 def _changed(connection: Connection, key: int, now: int, **values: Any) -> None:

@@ -9,7 +9,7 @@ from tracegrade.store.errors import Invalid
 from tracegrade.store.yaml_files import Location, YamlError, YamlFile
 from tracegrade.suites.evalsets.model import MAX_THREADS, TOO_MANY_THREADS, Call, Evalset, Thread, Turn
 from tracegrade.suites.evalsets.typed_calls import call_in, calls_in, is_bare_name
-from tracegrade.suites.evalsets.vocabulary import FIELD_OF, field_named, id_from, refuse_commands
+from tracegrade.suites.evalsets.vocabulary import FIELD_OF, field_named, id_from, refuse_commands, tags_in
 
 _FREE_FORM = {"arguments", "params", "ballerina"}
 _NOT_TEXT = {"reviewed", "max_latency_ms", "max_tokens", "max_iterations", "sampling_rate"}
@@ -74,12 +74,12 @@ def require_distinct_ids(threads: Sequence[Thread], at: str) -> None:
 
 def thread_from(value: Any, at: str, made_ids: Counter[str] | None = None) -> Thread:
     """`made_ids` tells apart the cases of one list that have no id and say the same."""
-    fields = _fields(_as_mapping(value, at), _THREAD_FIELDS | _TURN_FIELDS, at)
-    of_turn = {field: fields.pop(field) for field in list(fields) if field not in _THREAD_FIELDS}
+    fields = _fields(value := _as_mapping(value, at), _THREAD_FIELDS | _TURN_FIELDS, at)
+    of_turn = {_key_of(field, value): fields.pop(field) for field in list(fields) if field not in _THREAD_FIELDS}
     if "turns" not in fields:
         turns = [turn_from(of_turn, at)]
     elif of_turn:
-        raise Invalid(field_path((at, _key_of(next(iter(of_turn)), value))), "Move this into one of the `turns`.")
+        raise Invalid(field_path((at, next(iter(of_turn)))), "Move this into one of the `turns`.")
     else:
         inner = field_path((at, "turns"))
         turns = [turn_from(turn, f"{inner}[{n}]") for n, turn in enumerate(_listed(fields["turns"], inner, "turns"))]
@@ -88,16 +88,16 @@ def thread_from(value: Any, at: str, made_ids: Counter[str] | None = None) -> Th
         made_ids[made := id_from([turn.message for turn in turns])] += 1
         fields["id"] = made if made_ids[made] == 1 else f"{made}-{made_ids[made]}"
     if isinstance(fields.get("tags"), str):
-        fields["tags"] = [tag for tag in fields["tags"].replace(";", ",").split(",") if tag.strip()]
+        fields["tags"] = tags_in(fields["tags"])
     return validated(Thread, fields | {"turns": turns}, at)
 
 
 def turn_from(value: Any, at: str) -> Turn:
     if isinstance(value, Turn):
         return value
-    fields = _fields(_as_mapping(value, at), _TURN_FIELDS, at)
+    fields = _fields(value := _as_mapping(value, at), _TURN_FIELDS, at)
     if "tool_calls" in fields:
-        fields["tool_calls"] = _steps(fields["tool_calls"], field_path((at, "tool_calls")))
+        fields["tool_calls"] = _steps(fields["tool_calls"], field_path((at, _key_of("tool_calls", value))))
     if isinstance(fields.get("prohibited"), str):
         fields["prohibited"] = [fields["prohibited"]]
     return validated(Turn, fields, at)

@@ -8,7 +8,9 @@ from typing import Any
 _NO_CALLS = ("none", "no calls", "no tools")
 _UNCLEAR = (*_NO_CALLS, "n/a", "na", "null", "no", "any")
 _LONGEST = 131_072
-_TOKEN = re.compile(r""""(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*'?|->|\w+|.""", re.DOTALL)
+_QUOTED = r"""(?:"(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*'?)"""
+_TOKEN = re.compile(rf"{_QUOTED}|->|\w+|.", re.DOTALL)
+_ARGUMENT_NAME = re.compile(rf"{_QUOTED}|\b(?P<name>\w+)(?=\s*=)", re.DOTALL)
 _SEPARATORS = (",", ";", "\n", "|", "->", "→")
 _CALL = re.compile(r"(?P<name>\w[\w.:/-]*)\s*(?P<arguments>\(.*\))?", re.DOTALL)
 _JSON_WORDS = {"true": True, "false": False, "null": None}
@@ -76,13 +78,16 @@ class _JsonWords(ast.NodeTransformer):
 
 def _arguments(bracketed: str) -> Any:
     """Python's parser reads the literals. Nothing is run."""
-    source = f"call{_bounded(bracketed)}"
+    # Each name gains an underscore, since Python would refuse one such as `from`.
+    source = "call" + _ARGUMENT_NAME.sub(
+        lambda match: f"_{match[0]}" if match["name"] else match[0], _bounded(bracketed)
+    )
     try:
         match ast.parse(source, mode="eval").body:
             case ast.Call(ast.Name(), [ast.Dict() as whole], []):
                 return _literal(whole)
             case ast.Call(ast.Name(), [], named) if len({each.arg for each in named} - {None}) == len(named):
-                return {each.arg: _literal(each.value) for each in named}
+                return {str(each.arg)[1:]: _literal(each.value) for each in named}
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         pass
     raise ValueError(f"Give each argument its name once, and put text in quotes. {_HOW}")

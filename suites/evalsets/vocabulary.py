@@ -1,6 +1,7 @@
 """What people call the fields of a case, and the names and ids that we give where they give none."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 from hashlib import blake2b
@@ -35,11 +36,16 @@ def refuse_commands(keys: Iterable[str], at: str) -> None:
             raise Invalid(field_path((at, key)), NO_COMMANDS)
 
 
+def tags_in(text: str) -> list[str]:
+    return [tag for part in re.split("[,;]", text) if (tag := part.strip())]
+
+
 def as_name(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9._-]+", "-", text).lstrip("._-")[:128] or "evalset"
 
 
 def id_from(messages: list[str]) -> str:
     """It depends on nothing but what the user says, so it survives new neighbours and a corrected answer."""
-    words = re.findall(r"[a-z0-9]{1,12}", "".join(messages[:1])[:200].lower())[:5]
-    return "-".join([*words, blake2b("\0".join(messages).encode(), digest_size=4).hexdigest()])
+    said = [" ".join(unicodedata.normalize("NFKD", message).split()) for message in messages]
+    words = re.findall(r"[a-z0-9]{1,12}", "".join(said[:1])[:200].encode("ascii", "ignore").decode().lower())[:5]
+    return "-".join([*words, blake2b("\0".join(said).encode(), digest_size=4).hexdigest()])

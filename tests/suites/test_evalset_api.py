@@ -105,6 +105,15 @@ def test_a_lone_later_turn_comes_with_a_warning(sqlite_rig):
     assert "later turn" in capture(sqlite_rig, 201, trace_id=second.id)["notes"][0]
 
 
+def test_arguments_that_were_not_recorded_or_are_not_json_are_left_unsaid(sqlite_rig):
+    run = a_run(tools=())
+    run.tool("quiet", run.spans[0])
+    run.tool("odd", run.spans[0], {"x": float("nan")})
+    sqlite_rig.settle(run)
+    calls = capture(sqlite_rig, 201, trace_id=run.id)["thread"]["turns"][0]["tool_calls"]
+    assert calls == [{"name": "quiet", "arguments": None}, {"name": "odd", "arguments": None}]
+
+
 def test_a_shared_session_id_needs_its_service(rig):
     rig.settle(a_turn(1), service="tutor")
     rig.settle(a_turn(2), service="shop")

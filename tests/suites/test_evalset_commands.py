@@ -8,6 +8,8 @@ from tests.support.spans import a_run
 from tracegrade.api.cli import connection
 from tracegrade.api.cli.main import app
 
+pytestmark = pytest.mark.filterwarnings("ignore:You should not use the 'timeout' argument")
+
 
 @pytest.fixture
 def evalset(sqlite_rig, monkeypatch, tmp_path):
@@ -36,6 +38,7 @@ def test_a_trace_is_captured_corrected_and_reviewed(evalset, sqlite_rig, tmp_pat
     evalset("review", "cases", f"trace-{run.id[:8]}")
     assert evalset("list").splitlines()[1].startswith("cases\t1\t1\t0\t")
 
+    assert "no thread" in evalset("delete", "cases", "--thread", "..", exit_code=1)
     evalset("delete", "cases", "--thread", f"trace-{run.id[:8]}")
     assert json.loads(evalset("show", "cases", "--json"))["threads"] == []
     evalset("delete", "cases")

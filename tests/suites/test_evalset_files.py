@@ -85,7 +85,7 @@ def test_calls_can_be_written_on_one_line(text, calls):
     "text", ["a(1)", "a(x=1, x=2)", "a(x=Paris)", "a(x=len('y'))", "a(x=1", "a b", "n/a", "-", "5"]
 )
 def test_unclear_calls_are_refused(text):
-    with pytest.raises(Invalid, match="tool_calls"):
+    with pytest.raises(Invalid, match="calls"):
         turn_from({"message": "Hi", "calls": text}, "")
 
 
@@ -94,7 +94,7 @@ def test_any_line_of_calls_is_read_or_refused(text):
     try:
         turn = turn_from({"message": "Hi", "calls": text}, "")
     except Invalid as invalid:
-        assert invalid.field.startswith("tool_calls")
+        assert invalid.field.startswith("calls")
     else:
         assert Turn.model_validate_json(turn.model_dump_json()) == turn
 
@@ -132,9 +132,13 @@ def test_a_fault_is_named_with_its_file_and_line(read, tmp_path, name, text, com
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_sheet_is_read_as_people_save_it(read, encoding):
-    text = "My cases\r\n\r\nSession ID;Turn;Question;Expected Answer;Notes\r\nt;2;Später, ja?;;x\r\n;;;;\r\nt;1;Hi;007;\r\n"
+    text = "My cases\r\n\r\nSession;Turn;Input;Expected Answer;Notes\r\nt;2;Später, ja?;;x\r\n;;;;\r\nt;1;Hi;007;\r\n"
     turns = [Turn(message="Hi", answer="007"), Turn(message="Später, ja?")]
     assert read("a.csv", text, encoding).threads == [Thread(id="t", turns=turns)]
+
+
+def test_a_thread_has_the_tags_of_all_its_rows(read):
+    assert read("a.csv", "thread,input,tags\nt,Hi,a; b\nt,Ho,b;c").threads[0].tags == ["a", "b", "c"]
 
 
 def test_no_exported_cell_is_a_formula():
@@ -162,7 +166,7 @@ turns = st.builds(
 threads = st.builds(
     Thread,
     id=words,
-    tags=st.lists(words, max_size=2),
+    tags=st.lists(words, max_size=2, unique=True),
     reviewed=st.booleans(),
     evaluators=st.sampled_from([None, [{"evaluator": "exact_match", "params": {"case_sensitive": False}}]]),
     turns=st.lists(turns, min_size=1, max_size=2),
