@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import os
 import signal
 import sys
 import threading
@@ -10,6 +9,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from tracegrade.api.lifeline import when_the_parent_goes
 from tracegrade.api.logs import configure_logging
 from tracegrade.api.settings import Settings
 from tracegrade.store.errors import StorageUnavailable
@@ -17,17 +17,6 @@ from tracegrade.store.errors import StorageUnavailable
 _FINISH_SECONDS = 5
 _LINGER_SECONDS = 10
 _POLL_SECONDS = 0.1
-
-
-def _when_the_server_goes(stop: Callable[[], object]) -> None:
-    """The pipe closes when the server stops us, and also when it is killed."""
-
-    def watch() -> None:
-        while os.read(sys.stdin.fileno(), 1024):
-            pass
-        stop()
-
-    threading.Thread(target=watch, daemon=True).start()
 
 
 def _work(settings: Settings) -> None:
@@ -54,7 +43,7 @@ def _ready_for_batches() -> threading.Event:
     gc.freeze()
     gc.set_threshold(20_000)  # a batch makes many short-lived objects, and next to no cycles
     stop = threading.Event()
-    _when_the_server_goes(stop.set)
+    when_the_parent_goes(stop.set)
     return stop
 
 
@@ -66,7 +55,7 @@ async def _judge(settings: Settings) -> None:
     gc.set_threshold(20_000)
     stop = asyncio.Event()
     loop = asyncio.get_running_loop()
-    _when_the_server_goes(lambda: loop.call_soon_threadsafe(stop.set))
+    when_the_parent_goes(lambda: loop.call_soon_threadsafe(stop.set))
     worker = JudgeWorker(
         settings.database(), JudgeQueue(settings.loader(), settings.session_idle_seconds), settings.vault()
     )

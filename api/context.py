@@ -3,17 +3,20 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated
 
 from fastapi import Depends, Request
 
 from tracegrade.collector.chunk_store import TraceLoader
 from tracegrade.collector.refusals import RefusalLog
+from tracegrade.collector.settle_watch import SettleWatch
+from tracegrade.monitors.direct import DirectEvaluation
 from tracegrade.store.database import Database
 from tracegrade.store.vault import Vault
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Context:
     database: Database
     loader: TraceLoader
@@ -22,6 +25,14 @@ class Context:
     is_working: Callable[[], bool]
     is_stopping: Callable[[], bool]
     clock: Callable[[], int] = time.time_ns
+
+    @cached_property
+    def evaluation(self) -> DirectEvaluation:
+        return DirectEvaluation(self.database, self.vault, self.clock)
+
+    @cached_property
+    def settling(self) -> SettleWatch:
+        return SettleWatch(self.database)
 
 
 async def _context(request: Request) -> Context:

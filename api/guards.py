@@ -10,7 +10,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from tracegrade.api.problems import problem
 from tracegrade.collector.otlp.http import Objection
 
-MAX_BODY_BYTES = 1024 * 1024
+_MEBIBYTE = 1024 * 1024
+_TAKE_LARGE_BODIES = ("/api/v1/evalsets", "/api/v1/suite-runs")
 _LOCAL_NAMES = ("localhost", "host.docker.internal", "host.containers.internal")
 
 
@@ -45,13 +46,13 @@ class RestGuard:
         if reason := self._objection(Headers(scope=scope)):
             await problem(403, reason)(scope, receive, send)
             return
-        size = 0
+        size, mebibytes = 0, 32 if scope["path"].startswith(_TAKE_LARGE_BODIES) else 1
 
         async def counted() -> Message:
             nonlocal size
             message = await receive()
-            if (size := size + len(message.get("body", b""))) > MAX_BODY_BYTES:
-                raise HTTPException(413, "A REST request's body may be at most 1 MiB.")
+            if (size := size + len(message.get("body", b""))) > mebibytes * _MEBIBYTE:
+                raise HTTPException(413, f"This request's body may be at most {mebibytes} MiB.")
             return message
 
         await self._app(scope, counted, send)

@@ -30,6 +30,7 @@ FIGURES = {
     "export_judging": Figure("The same while judging", "ms"),
     "lag": Figure("Live export to rule score, p99", "s"),
     "lag_judging": Figure("The same while judging", "s"),
+    "suite": Figure("A suite of 200 cases, start to end", "s"),
     "start": Figure("Start to ready", "s"),
     "idle": Figure("Idle memory", "MB"),
     "peak": Figure("Peak memory in ingest", "MB"),
@@ -37,7 +38,7 @@ FIGURES = {
 ON_A_FULL_STORE = {"disk", "list", "get", "monitor", "scores"}
 ON_AN_EMPTY_STORE = {"start", "idle"}
 WHILE_JUDGING = {"judge", "judge_live", "export", "export_judging", "lag", "lag_judging"}
-SCORING = {"monitor", "scores", *WHILE_JUDGING}
+SCORING = {"monitor", "scores", "suite", *WHILE_JUDGING}
 _FIRST_WORKLOAD_ONLY = {"json", "single", "list", "get", *SCORING}
 
 

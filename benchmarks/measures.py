@@ -14,6 +14,7 @@ from benchmarks.processes import peak_memory_during
 from benchmarks.products.product import Product
 from benchmarks.products.tracegrade import Tracegrade
 from benchmarks.senders import JSON, PROTOBUF, grpc_sender, http_sender, send_all
+from benchmarks.suite import suite_seconds
 from benchmarks.waiting import Failure, wait_until
 from benchmarks.workloads.otlp import as_json
 from benchmarks.workloads.workload import SPANS_A_REQUEST, Workload
@@ -38,6 +39,9 @@ def measure(product: Product, trial: Trial, workload: Workload, bodies: list[byt
     """Yields each figure as it is taken, so that a failure loses only those after it."""
     if trial.transport == "judge" and isinstance(product, Tracegrade):
         yield from measure_judging(product, workload)
+        return
+    if trial.transport == "suite":
+        yield "suite", suite_seconds(product.folder)
         return
     wanted, trace_ids = set(trial.figures), workload.trace_ids
     empty = product.disk_bytes()

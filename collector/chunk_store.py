@@ -83,12 +83,7 @@ class TraceLoader:
 
     def load(self, connection: Connection, keys: Collection[int]) -> Iterator[tuple[int, Trace]]:
         """Fetches now, and decodes one trace at a time later. A trace with only log records so far is left out."""
-        rows = connection.execute(
-            select(chunks.c.trace_key, chunks.c.is_logs, chunks.c.payload)
-            .where(one_of(chunks.c.trace_key, keys))
-            .order_by(chunks.c.trace_key, chunks.c.id)
-        ).all()
-        return self._decode(rows)
+        return self._decode(_chunks_of(connection, keys))
 
     def _decode(self, rows: Sequence[Any]) -> Iterator[tuple[int, Trace]]:
         decompress = zstandard.ZstdDecompressor().decompress
@@ -107,6 +102,15 @@ class TraceLoader:
 
     def load_one(self, connection: Connection, key: int) -> Trace | None:
         return next((trace for _, trace in self.load(connection, [key])), None)
+
+    def load_as_one(self, connection: Connection, keys: Sequence[int]) -> Trace:
+        """For an agent that makes several traces of one turn. At least one must have a span."""
+        return next(self._decode([(keys[0], *chunk) for _, *chunk in _chunks_of(connection, keys)]))[1]
+
+
+def _chunks_of(connection: Connection, keys: Collection[int]) -> Sequence[Any]:
+    query = select(chunks.c.trace_key, chunks.c.is_logs, chunks.c.payload).where(one_of(chunks.c.trace_key, keys))
+    return connection.execute(query.order_by(chunks.c.trace_key, chunks.c.id)).all()
 
 
 def size_of(trace_key: ColumnElement[int]) -> Label[int]:

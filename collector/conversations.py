@@ -41,13 +41,15 @@ def said_before(connection: Connection, trace_key: int, start_time: int) -> list
 
 
 def _latest_turns(connection: Connection, trace_key: int) -> Select[*tuple[Any, ...]] | None:
-    own = select(summaries.c.conversation, summaries.c.listing).where(summaries.c.trace_key == trace_key)
+    own = select(summaries.c.conversation, summaries.c.is_replay, summaries.c.listing).where(
+        summaries.c.trace_key == trace_key
+    )
     if (row := connection.execute(own).first()) is None or row.conversation is None:
         return None
     session = tag("session_id", str(msgpack.decode(row.listing, type=Listing).session_id))
     return (
         select(summaries.c.trace_key)
         .where(trace_tags.c.tag == session, trace_tags.c.trace_key == summaries.c.trace_key)
-        .where(summaries.c.conversation == row.conversation)
+        .where(summaries.c.conversation == row.conversation, summaries.c.is_replay == row.is_replay)
         .order_by(trace_tags.c.start_time.desc(), trace_tags.c.trace_key.desc())
     )

@@ -8,8 +8,9 @@ from msgspec import msgpack
 from sqlalchemy import Connection, bindparam, select
 
 from tracegrade.collector.chunk_store import READ_DELAY_PER_BYTE, TraceLoader, batch_length
+from tracegrade.collector.replays import replays_among
 from tracegrade.collector.summary import Listing, Summary, summarise
-from tracegrade.collector.tables import open_traces, services, settled_traces, summaries, trace_tags, unread
+from tracegrade.collector.tables import open_traces, services, settled_traces, summaries, trace_tags, traces, unread
 from tracegrade.collector.tags import conversation_key
 from tracegrade.collector.text_search import store_texts
 from tracegrade.store.bulk import delete_where_in, insert_rows, one_of
@@ -31,8 +32,8 @@ def index_batch(database: Database, loader: TraceLoader, now: int, *, assisting:
             return 0
         sizes = {key: size for key, size, _ in due}
         heard = {key: heard_at for key, _, heard_at in due}
-        traces = loader.load(connection, sizes)
-    read = {key: summarise(trace, heard[key]) for key, trace in traces}
+        loaded = loader.load(connection, sizes)
+    read = {key: summarise(trace, heard[key]) for key, trace in loaded}
     with database.write() as connection:
         _mark_read(connection, sizes, now)
         _store(connection, read, heard)
@@ -91,7 +92,10 @@ def _locked_summaries(connection: Connection, keys: Collection[int]) -> dict[int
 def _write(
     connection: Connection, changed: dict[int, Summary], replaced: dict[int, Any], heard: dict[int, int]
 ) -> None:
-    rows = [_row(key, new, replaced.get(key), heard[key]) for key, new in changed.items()]
+    if replays := replays_among(connection, {key: new.listing.session_id for key, new in changed.items()}):
+        connection.execute(traces.update().where(one_of(traces.c.key, replays)).values(origin="replay"))
+    replays.update(key for key, row in replaced.items() if row.is_replay)
+    rows = [(*_row(key, new, replaced.get(key)), heard[key], key in replays) for key, new in changed.items()]
     upsert = f"(trace_key) DO UPDATE SET {_SUMMARY_UPDATE}" if replaced else ""
     insert_rows(connection, summaries, rows, on_conflict=upsert)
     _store_tags(connection, changed, replaced)
@@ -99,7 +103,7 @@ def _write(
     _count_services(connection, changed, replaced, heard)
 
 
-def _row(key: int, new: Summary, old: Any, heard_at: int) -> tuple[Any, ...]:
+def _row(key: int, new: Summary, old: Any) -> tuple[Any, ...]:
     revision = old.revision + (new.records > old.records) if old else 1
     conversation = conversation_key(new.service, new.environment, new.listing.session_id)
     packed = msgpack.encode(new.listing), msgpack.encode(new.tags)
@@ -114,7 +118,6 @@ def _row(key: int, new: Summary, old: Any, heard_at: int) -> tuple[Any, ...]:
         new.environment,
         *packed,
         conversation,
-        heard_at,
     )
 
 
@@ -131,17 +134,17 @@ def _store_tags(connection: Connection, changed: dict[int, Summary], replaced: d
 def _count_services(
     connection: Connection, changed: dict[int, Summary], replaced: dict[int, Any], heard: dict[int, int]
 ) -> None:
-    traces: Counter[str] = Counter()
+    in_service: Counter[str] = Counter()
     spans: Counter[str] = Counter()
     last_seen: dict[str, int] = {}
     for key, summary in changed.items():
         for name, count in summary.listing.spans_by_service.items():
-            traces[name] += 1
+            in_service[name] += 1
             spans[name] += count
             last_seen[name] = max(last_seen.get(name, 0), heard[key])
     for row in replaced.values():
         earlier = msgpack.decode(row.listing, type=Listing).spans_by_service
-        traces.subtract(earlier.keys())
+        in_service.subtract(earlier.keys())
         spans.subtract(earlier)
-    rows = [(name, traces[name], spans[name], last_seen.get(name, 0)) for name in sorted(traces)]
+    rows = [(name, in_service[name], spans[name], last_seen.get(name, 0)) for name in sorted(in_service)]
     insert_rows(connection, services, rows, on_conflict=f"(name) DO UPDATE SET {_SERVICE_UPDATE}")

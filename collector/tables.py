@@ -77,6 +77,7 @@ summaries = Table(
     Column("tags", LargeBinary, nullable=False),  # its rows in trace_tags, as MessagePack
     Column("conversation", BigInteger),  # a hash of its service, environment and session id
     Column("heard_at", BigInteger, nullable=False),  # when its last new record arrived
+    Column("is_replay", Boolean, nullable=False),
     Index(None, "start_time", "trace_key"),
 )
 
@@ -93,6 +94,14 @@ trace_tags = Table(
 
 trace_texts = Table(
     "trace_texts", metadata, trace_key(primary_key=True), Column("input", AnyText), Column("output", AnyText)
+)
+
+# The trace and session ids that suites have lately said they will send.
+replay_ids = Table(
+    "replay_ids",
+    metadata,
+    Column("id", LargeBinary, primary_key=True),
+    Column("created_at", BigInteger, nullable=False, index=True),
 )
 
 services = Table(

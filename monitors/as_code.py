@@ -8,6 +8,8 @@ from pydantic import BaseModel, Field
 from sqlalchemy import Connection
 
 from tracegrade.collector.chunk_store import TraceLoader
+from tracegrade.evaluators.code.spec import CodeSpec
+from tracegrade.evaluators.judge.spec import JudgeSpec
 from tracegrade.monitors.catalogue import all_entries, find_entry
 from tracegrade.monitors.checks import resolve_check
 from tracegrade.monitors.custom_evaluators import NewEvaluator, create_evaluator, replace_evaluator
@@ -27,6 +29,7 @@ from tracegrade.monitors.providers import (
 )
 from tracegrade.monitors.runs import latest_run
 from tracegrade.monitors.tables import monitors
+from tracegrade.store.database import Database
 from tracegrade.store.errors import Conflict, Invalid
 from tracegrade.store.vault import Sealed, Vault
 
@@ -70,34 +73,52 @@ class Applied(BaseModel):
     changes: list[Change]
 
 
-def apply(connection: Connection, vault: Vault, wanted: Configuration, now: int) -> Applied:
+def apply(database: Database, vault: Vault, wanted: Configuration, now: int) -> Applied:
+    specs = _checked_specs(wanted)
+    with database.write() as connection:
+        return Applied(dry_run=False, changes=_apply_all(connection, vault, wanted, specs, now))
+
+
+def rehearse(database: Database, vault: Vault, loader: TraceLoader, wanted: Configuration, now: int) -> Applied:
+    """Apply and undo, so that a dry run refuses exactly what the real one would."""
+    specs = _checked_specs(wanted)
+    with database.write() as connection, connection.begin_nested() as savepoint:
+        changes = _apply_all(connection, vault, wanted, specs, now)
+        resolved = {monitor.name: completed(connection, monitor) for monitor in wanted.monitors}
+        savepoint.rollback()
+    with database.read() as connection:
+        for change in changes:
+            if change.kind == "monitor" and (change.action == "created" or change.starts_run):
+                definition, checks = resolved[change.name]
+                if any(use.provider_name for use in definition.evaluators):
+                    change.estimate = estimate(connection, loader, definition, checks, now)
+    return Applied(dry_run=True, changes=changes)
+
+
+def _checked_specs(wanted: Configuration) -> list[JudgeSpec | CodeSpec]:
+    specs = []
+    for index, evaluator in _numbered("evaluators", wanted.evaluators):
+        with _at(f"evaluators[{index}]"):
+            specs.append(evaluator.checked_spec())
+    return specs
+
+
+def _apply_all(
+    connection: Connection, vault: Vault, wanted: Configuration, specs: list[JudgeSpec | CodeSpec], now: int
+) -> list[Change]:
     # These are checked when their own turn comes, so an edit that is valid only as a whole goes through.
     following = {monitor.name for monitor in wanted.monitors}
     changes = []
     for index, provider in _numbered("providers", wanted.providers):
         with _at(f"providers[{index}]"):
             changes.append(_apply_provider(connection, vault, provider, following))
-    for index, evaluator in _numbered("evaluators", wanted.evaluators):
+    for index, evaluator in enumerate(wanted.evaluators):
         with _at(f"evaluators[{index}]"):
-            changes.append(_apply_evaluator(connection, evaluator, following))
+            changes.append(_apply_evaluator(connection, evaluator.name, specs[index], following))
     for index, monitor in _numbered("monitors", wanted.monitors):
         with _at(f"monitors[{index}]"):
             changes.append(_apply_monitor(connection, monitor, now))
-    return Applied(dry_run=False, changes=changes)
-
-
-def rehearse(connection: Connection, vault: Vault, loader: TraceLoader, wanted: Configuration, now: int) -> Applied:
-    """Apply and undo, so that a dry run refuses exactly what the real one would."""
-    definitions = {monitor.name: monitor for monitor in wanted.monitors}
-    with connection.begin_nested() as savepoint:
-        changes = apply(connection, vault, wanted, now).changes
-        for change in changes:
-            if change.kind == "monitor" and (change.action == "created" or change.starts_run):
-                definition, _ = completed(connection, definitions[change.name])
-                if any(use.provider_name for use in definition.evaluators):
-                    change.estimate = estimate(connection, loader, definition, now)
-        savepoint.rollback()
-    return Applied(dry_run=True, changes=changes)
+    return changes
 
 
 def export(connection: Connection) -> Export:
@@ -106,7 +127,9 @@ def export(connection: Connection) -> Export:
     custom = sorted((entry for entry in all_entries(connection) if not entry.builtin), key=lambda entry: entry.name)
     stored = sorted(select_monitors(connection), key=lambda monitor: monitor.name)
     return Export(
-        providers=[{"name": name} | _brief(provider_named(connection, name), "sealed") for name in names],
+        providers=[
+            {"name": name} | _brief(provider_named(connection, name), "sealed", "health_name") for name in names
+        ],
         evaluators=[{"name": each.name} | _brief(each.spec) for each in custom if isinstance(each.spec, BaseModel)],
         monitors=[
             _brief(monitor.definition)
@@ -158,15 +181,15 @@ def _changed_secrets(vault: Vault, stored: Provider, wanted: NamedProvider) -> l
     return [field for field in given if before.get(field) != after.get(field)]
 
 
-def _apply_evaluator(connection: Connection, wanted: NewEvaluator, following: Collection[str]) -> Change:
-    spec, entry = wanted.spec(), find_entry(connection, wanted.name)
-    if entry is None or entry.builtin:
-        create_evaluator(connection, wanted.name, spec)
-        return Change(kind="evaluator", name=wanted.name, action="created")
-    fields = [field for field, value in spec if getattr(entry.spec, field, None) != value]
-    if fields:
-        replace_evaluator(connection, wanted.name, wanted.model_copy(update={"level": spec.level}), following)
-    return Change(kind="evaluator", name=wanted.name, action="updated" if fields else "unchanged", fields=fields)
+def _apply_evaluator(
+    connection: Connection, name: str, spec: JudgeSpec | CodeSpec, following: Collection[str]
+) -> Change:
+    if (entry := find_entry(connection, name)) is None or entry.builtin:
+        create_evaluator(connection, name, spec)
+        return Change(kind="evaluator", name=name, action="created")
+    if fields := [field for field, value in spec if getattr(entry.spec, field, None) != value]:
+        replace_evaluator(connection, name, spec, following)
+    return Change(kind="evaluator", name=name, action="updated" if fields else "unchanged", fields=fields)
 
 
 def _apply_monitor(connection: Connection, wanted: MonitorDefinition, now: int) -> Change:

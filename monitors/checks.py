@@ -16,7 +16,7 @@ from tracegrade.evaluators.targets import Level, Target, targets
 from tracegrade.monitors.catalogue import Entry, evaluator_names, find_entry
 from tracegrade.monitors.definition import EvaluatorUse, MonitorDefinition
 from tracegrade.monitors.fields import choices, validated
-from tracegrade.monitors.provider import NewProvider, Provider, route_of
+from tracegrade.monitors.provider import NewProvider, Provider, ProviderSettings, route_of
 from tracegrade.monitors.providers import find_provider, provider_names
 from tracegrade.store.errors import Invalid
 
@@ -89,16 +89,20 @@ Check = RuleCheck | CodeCheck | JudgeCheck
 
 
 def resolve_checks(connection: Connection, definition: MonitorDefinition) -> list[Check]:
+    return resolve_uses(connection, definition.evaluators, "evaluators", has_case=False)
+
+
+def resolve_uses(connection: Connection, uses: Sequence[EvaluatorUse], field: str, *, has_case: bool) -> list[Check]:
     checks: dict[str, Check] = {}
-    for index, use in enumerate(definition.evaluators):
+    for index, use in enumerate(uses):
         try:
             check = resolve_check(connection, use)
-            if lack := check.needs_case():
+            if not has_case and (lack := check.needs_case()):
                 raise Invalid(*lack)
             if checks.setdefault(check.name, check) is not check:
                 raise Invalid("name", f"Two evaluators are called '{check.name}'. Give this one a name of its own.")
         except Invalid as invalid:
-            raise Invalid(f"evaluators[{index}].{invalid.field}", invalid.message) from None
+            raise Invalid(f"{field}[{index}].{invalid.field}", invalid.message) from None
     return list(checks.values())
 
 
@@ -139,10 +143,11 @@ def _provider(connection: Connection, use: EvaluatorUse, params: JudgeParams) ->
                 "params.provider", "A judge needs a provider, or a model whose key is in the server's environment."
             )
         validated(NewProvider, {"name": "environment", "model": params.model}, "params")
-        return Provider(name=str(use.provider_name), model=params.model)
+        return Provider(name=str(use.provider_name), health_name=str(use.health_name), model=params.model)
     if (provider := find_provider(connection, params.provider)) is None:
         mend = choices(params.provider, provider_names(connection)) or "Create it first, with POST /api/v1/providers."
         raise Invalid("params.provider", f"There is no provider named '{params.provider}'. {mend}")
+    provider = provider.model_copy(update={"health_name": use.health_name})
     if params.model in (None, provider.model):
         return provider
     if route_of(params.model) != route_of(provider.model):
@@ -150,7 +155,7 @@ def _provider(connection: Connection, use: EvaluatorUse, params: JudgeParams) ->
             "params.model", f"The provider's key is for {route_of(provider.model)}/ models. Name one of those."
         )
     # The provider's own price and size stand in for those of a model that has no listed ones.
-    listed = Provider(name=provider.name, model=params.model)
+    listed = ProviderSettings(model=params.model)
     return provider.model_copy(
         update={
             "model": params.model,

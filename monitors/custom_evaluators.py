@@ -35,7 +35,8 @@ class EvaluatorEdit(Definition):
     params: Declared = Field(default_factory=dict, description="Params of its own, which a monitor can set.")
     needs: Need | None = Field(None, description="What a trace must have for this judge to apply.")
 
-    def spec(self, level: Level = "trace") -> JudgeSpec | CodeSpec:
+    def checked_spec(self, level: Level = "trace") -> JudgeSpec | CodeSpec:
+        """This runs a source's top level, which can take seconds, so it comes before any write begins."""
         kind = self.kind or ("llm_judge" if self.source is None else "code")
         model, body, mend = _KINDS[kind]
         given = self.model_dump(exclude={"name"}, exclude_none=True)
@@ -45,7 +46,12 @@ class EvaluatorEdit(Definition):
             )
         if not given.get(body, "").strip():
             raise Invalid(body, mend)
-        return spec_from({"kind": kind, "level": level, **given})
+        spec = spec_from({"kind": kind, "level": level, **given})
+        try:
+            spec.check()
+        except Unusable as unusable:
+            raise Invalid(unusable.field, str(unusable)) from None
+        return spec
 
 
 class NewEvaluator(EvaluatorEdit):
@@ -70,13 +76,16 @@ def copy_evaluator(connection: Connection, name: str, request: CopyRequest) -> E
     return create_evaluator(connection, request.name, spec)
 
 
+def edited_spec(connection: Connection, name: str, edit: EvaluatorEdit) -> JudgeSpec | CodeSpec:
+    require_same_name(edit.name, name)
+    return edit.checked_spec(_editable(connection, name).level)
+
+
 def replace_evaluator(
-    connection: Connection, name: str, edit: EvaluatorEdit, following: Collection[str] = ()
+    connection: Connection, name: str, spec: JudgeSpec | CodeSpec, following: Collection[str] = ()
 ) -> Evaluator:
     """`following` names the monitors that the caller goes on to edit or check, in the same transaction."""
-    require_same_name(edit.name, name)
     current = _editable(connection, name)
-    spec = edit.spec(current.level)
     users = [user for user in monitors_using(connection, evaluator=name) if user.name not in following]
     for field in ("kind", "level"):
         if users and getattr(spec, field) != getattr(current, field):
@@ -112,10 +121,6 @@ def _editable(connection: Connection, name: str) -> JudgeSpec | CodeSpec:
 
 
 def _new_version(connection: Connection, name: str, spec: JudgeSpec | CodeSpec) -> dict[str, Any]:
-    try:
-        spec.check()
-    except Unusable as unusable:
-        raise Invalid(unusable.field, str(unusable)) from None
     last = connection.scalar(select(func.max(evaluator_versions.c.version)).where(evaluator_versions.c.name == name))
     values = {"version": (last or 0) + 1, "definition": spec.model_dump()}
     connection.execute(evaluator_versions.insert().values(name=name, **values))

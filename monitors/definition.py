@@ -2,12 +2,14 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, StringConstraints
+from pydantic import Field, StringConstraints, model_validator
 
 from tracegrade.collector.filters import TraceFilter
 from tracegrade.evaluators.targets import Level
 from tracegrade.monitors.fields import Definition, Description, Name
 from tracegrade.store.times import Moment
+
+WITH_MODEL = " with "
 
 Rate = Annotated[float, Field(gt=0, le=1)]
 Interval = Annotated[float, Field(ge=1, le=31 * 86400)]
@@ -24,12 +26,22 @@ class EvaluatorUse(Definition):
     params: dict[str, Any] = Field(default_factory=dict)
     sampling_rate: Rate | None = Field(None, description="In place of the monitor's.")
 
+    @model_validator(mode="before")
+    @classmethod
+    def _may_be_only_a_name(cls, use: Any) -> Any:
+        return {"evaluator": use} if isinstance(use, str) else use
+
     @property
     def provider_name(self) -> str | None:
         """Of a judge. One with only a model has a provider of its own, named after it."""
         if not self.params.keys() >= {"provider", "model", "max_retries"}:  # a saved judge has them all filled in
             return None
         return str(self.params["provider"] or f"model:{self.params['model']}")
+
+    @property
+    def health_name(self) -> str | None:
+        has_both = self.provider_name and self.params["provider"] and self.params["model"]
+        return f"{self.provider_name}{WITH_MODEL}{self.params['model']}" if has_both else self.provider_name
 
 
 Uses = Annotated[list[EvaluatorUse], Field(min_length=1, max_length=50)]

@@ -8,16 +8,15 @@ from pydantic import BaseModel, Field
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from tracegrade.collector.chunk_store import TraceLoader, batch_length, size_of
-from tracegrade.collector.settling import last_trace_key
 from tracegrade.collector.tables import summaries
 from tracegrade.evaluators.judge.template import Prompt
 from tracegrade.evaluators.judge.tokens import estimate_tokens
 from tracegrade.monitors.checks import Check, JudgeCheck
 from tracegrade.monitors.definition import MonitorDefinition
 from tracegrade.monitors.judging.verdict_cache import cache_key, find_verdicts
-from tracegrade.monitors.management import completed
 from tracegrade.monitors.monitor import Monitor
 from tracegrade.monitors.subjects import targets_of
+from tracegrade.store.columns import MAX_INTEGER
 from tracegrade.store.times import DAY
 
 _SAMPLE = 200
@@ -52,10 +51,16 @@ class Estimate(Workload):
     per_day: Workload | None = Field(description="For a future monitor, going by the last 24 hours.")
 
 
-def estimate(connection: Connection, loader: TraceLoader, definition: MonitorDefinition, now: int) -> Estimate:
-    definition, checks = completed(connection, definition)
+def estimate(
+    connection: Connection,
+    loader: TraceLoader,
+    definition: MonitorDefinition,
+    checks: list[Check],
+    now: int,
+    up_to_key: int | None = None,
+) -> Estimate:
     as_past = definition.model_copy(update={"type": "past"})
-    monitor = Monitor(0, definition.name, as_past, 0, False, last_trace_key(connection), None, now)
+    monitor = Monitor(0, definition.name, as_past, 0, False, MAX_INTEGER if up_to_key is None else up_to_key, None, now)
     wanted = list(monitor.conditions(connection).values())
     per_day = None
     if definition.type == "future":

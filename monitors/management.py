@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
-from sqlalchemy import Connection, func, literal, select
+from sqlalchemy import Connection, exists, func, literal, select
 
 from tracegrade.collector.settling import last_settled_seq, last_trace_key
 from tracegrade.collector.tables import summaries
@@ -140,11 +140,17 @@ def _follow_edit_in_queue(
     earlier = {use.name: use.level == "session" for use in before.evaluators}
     kept = [queue[name] for name in ("monitor_id", "trace_key", "run_id", "revision", "start_time", "conversation")]
     last_id = connection.scalar(select(func.max(queue.id))) or 0
+    conditions = list(monitor.conditions(connection).values())
+    may_be_narrower = any(getattr(before, field) != getattr(monitor.definition, field) for field in _DECIDES_RESULTS)
     unchanged = []
     for check in filter(lambda check: check.is_queued(in_conversation=True), checks):
         on_conversations = check.level == "session"
         if earlier.get(check.name) == on_conversations:
             unchanged.append(check.name)
+            still = [summaries.c.sample < monitor.sample_limit(check.use), *([] if on_conversations else conditions)]
+            if may_be_narrower:
+                wanted = exists().where(summaries.c.trace_key == queue.trace_key, *still)
+                connection.execute(pending_judgements.delete().where(own, queue.evaluator == check.name, ~wanted))
             continue
         waiting = (
             select(*kept, literal(check.name, AnyText), literal(0), literal(0), literal(int(Stage.NEW)))
@@ -174,7 +180,7 @@ def _view(connection: Connection, monitor: Monitor, now: int) -> MonitorView:
     queue = pending_judgements.c
     by_stage = select(queue.stage, func.count()).where(queue.monitor_id == monitor.id).group_by(queue.stage)
     owed = Counter(dict(connection.execute(by_stage).all()))
-    providers = dict.fromkeys(use.provider_name for use in monitor.definition.evaluators)
+    providers = dict.fromkeys(use.health_name for use in monitor.definition.evaluators)
     return MonitorView(
         **dict(monitor.definition),
         state="paused" if monitor.paused else "active",

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, and_, select, true
+from sqlalchemy import ColumnElement, Connection, and_, select
 
 from tracegrade.collector.tables import summaries
 from tracegrade.collector.tags import SAMPLE_RANGE
@@ -47,7 +47,7 @@ class Monitor:
         period = TimeRange(since=definition.start, until=definition.end)
         return {
             "out_of_range": and_(self.takes_arrival(summaries.c.trace_key), *period.covers(summaries.c.start_time)),
-            "filtered_out": and_(true(), *definition.filter.conditions(connection, summaries)),
+            "filtered_out": and_(~summaries.c.is_replay, *definition.filter.conditions(connection, summaries)),
             "sampled_out": summaries.c.sample < max(map(self.sample_limit, definition.evaluators)),
         }
 
@@ -83,7 +83,7 @@ def retry_judges_now(connection: Connection, monitor: Monitor) -> None:
     """An edit may be the mend that failed judgements are waiting for."""
     monitor_with_id(connection, monitor.id, lock=True)
     queue = pending_judgements.c
-    waiting = (queue.monitor_id == monitor.id, queue.stage == Stage.FAILED, queue.due_at > 0)
+    waiting = (queue.monitor_id == monitor.id, queue.stage >= Stage.FAILED, queue.due_at > 0)
     connection.execute(pending_judgements.update().where(*waiting).values(due_at=0))
 
 

@@ -1,25 +1,22 @@
 """Try an evaluator on a stored trace, and keep nothing."""
 
 import asyncio
-from collections.abc import Sequence
 from typing import Any
 
 from pydantic import BaseModel, Field
 
 from tracegrade.collector.chunk_store import TraceLoader
 from tracegrade.collector.lookup import read_trace
-from tracegrade.evaluators.outcomes import Outcome
 from tracegrade.evaluators.targets import Level, Target
-from tracegrade.monitors.calling.client import LiteLlmClient
 from tracegrade.monitors.catalogue import entry_named
-from tracegrade.monitors.checks import Check, JudgeCheck, resolve_check
+from tracegrade.monitors.checks import Check, resolve_check
 from tracegrade.monitors.definition import EvaluatorUse, Label
+from tracegrade.monitors.direct import DirectEvaluation
 from tracegrade.monitors.fields import Definition
 from tracegrade.monitors.result import Finding, finding_fields
 from tracegrade.monitors.subjects import targets_of
 from tracegrade.store.database import Database
 from tracegrade.store.errors import Invalid
-from tracegrade.store.vault import Vault
 
 _MAX_TARGETS = 50
 
@@ -36,7 +33,9 @@ class Preview(BaseModel):
     prompt: str | None = Field(description="The first prompt that was sent to a judge.")
 
 
-async def preview(database: Database, loader: TraceLoader, vault: Vault, name: str, request: PreviewRequest) -> Preview:
+async def preview(
+    database: Database, loader: TraceLoader, evaluation: DirectEvaluation, name: str, request: PreviewRequest
+) -> Preview:
     def prepare() -> tuple[Check, list[Target]]:
         with database.read() as connection:
             entry_named(connection, name)
@@ -47,19 +46,6 @@ async def preview(database: Database, loader: TraceLoader, vault: Vault, name: s
             return check, targets_of(connection, loader, check, stored.key, trace)[:_MAX_TARGETS]
 
     check, targets = await asyncio.to_thread(prepare)
-    outcomes = await evaluate_now(check, targets, vault)
+    outcomes = await evaluation.run(check, targets)
     items = [Finding(**finding_fields(check, *pair)) for pair in zip(targets, outcomes, strict=True)]
     return Preview(items=items, prompt=next((item.prompt for item in items if item.prompt), None))
-
-
-async def evaluate_now(check: Check, targets: Sequence[Target], vault: Vault) -> list[Outcome]:
-    """Outside any monitor, and so with no cache or budget."""
-    if not isinstance(check, JudgeCheck):
-        return await asyncio.to_thread(check.run, targets)
-    client, slots = LiteLlmClient(check.provider, vault), asyncio.Semaphore(check.provider.max_concurrency)
-
-    async def judge(target: Target) -> Outcome:
-        async with slots:
-            return await check.judge.run(target, client)
-
-    return await asyncio.gather(*map(judge, targets))

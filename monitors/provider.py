@@ -135,6 +135,7 @@ class Provider(ProviderSettings):
     """As judges use it. Its secrets stay encrypted until a call is made."""
 
     name: str  # of a model that has its key from the environment, "model:" and the model
+    health_name: str  # with the model, if a judge names its own: a wrong one must not rest the whole provider
     sealed: str | None = Field(None, repr=False)
 
 

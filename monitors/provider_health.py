@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 from sqlalchemy import Connection, bindparam, select
 
 from tracegrade.evaluators.outcomes import Failure
+from tracegrade.monitors.definition import WITH_MODEL
 from tracegrade.monitors.monitor import monitors_using, retry_judges_now
 from tracegrade.monitors.provider import Provider
 from tracegrade.monitors.tables import provider_health
@@ -55,7 +56,12 @@ class Health:
     def after(self, failure: Failure | None, counts: bool, now: int) -> "Health":
         """`counts` is false for a request that has failed before: the fault may be its own."""
         if failure is None or not failure.can_pass:  # it answered, even if with a no to this one request
-            return self if now < self.wait_until else Health(self.provider, self.free_at)
+            is_waiting = now < self.wait_until
+            return (
+                replace(self, resting_until=None, failures=0, since=None)
+                if is_waiting
+                else Health(self.provider, self.free_at)
+            )
         since, failures = self.since or now, self.failures + counts
         if failure.retry_after is None:
             is_down = failures >= _FAILURES_BEFORE_A_REST or (counts and failure.reason == "judge_rejected")
@@ -91,7 +97,7 @@ def health_of(connection: Connection, provider: str) -> Health:
 
 def record_calls(connection: Connection, provider: str, ends: Sequence[tuple[Failure | None, bool]], now: int) -> None:
     """Each of `ends` is how a call failed, if it did, and whether that counts against the provider."""
-    if not any(failure for failure, _ in ends) and health_of(connection, provider).since is None:
+    if not any(failure for failure, _ in ends) and health_of(connection, provider).reason is None:
         return
     before = health = _locked(connection, provider)
     for failure, counts in ends:
@@ -125,11 +131,14 @@ def claim_trial(connection: Connection, provider: str, now: int) -> bool:
 def forget_trouble(connection: Connection, provider: str) -> None:
     """After an edit, or a test that worked."""
     _catch_up(connection, provider)
-    connection.execute(provider_health.delete().where(provider_health.c.provider == provider))
+    name = provider_health.c.provider
+    connection.execute(
+        provider_health.delete().where((name == provider) | name.startswith(provider + WITH_MODEL, autoescape=True))
+    )
 
 
 def _catch_up(connection: Connection, provider: str) -> None:
-    for monitor in monitors_using(connection, provider=provider):
+    for monitor in monitors_using(connection, provider=provider.partition(WITH_MODEL)[0]):
         retry_judges_now(connection, monitor)
 
 

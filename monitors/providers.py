@@ -101,7 +101,7 @@ def _row(connection: Connection, name: str) -> Any:
 
 
 def _provider(row: Any) -> Provider:
-    return Provider(name=row.name, sealed=row.secrets["sealed"], **row.settings)
+    return Provider(name=row.name, health_name=row.name, sealed=row.secrets["sealed"], **row.settings)
 
 
 def _stored(provider: NewProvider, vault: Vault) -> dict[str, Any]:

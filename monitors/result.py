@@ -1,9 +1,10 @@
 """A result: one evaluator's outcome on one target, as it is stored and as it is served."""
 
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-from pydantic import BaseModel, Field, Json
+from pydantic import BaseModel, BeforeValidator, Field
 
+from tracegrade.collector.json_text import json_or_text
 from tracegrade.evaluators.outcomes import Outcome, Status
 from tracegrade.evaluators.targets import Level, Target
 from tracegrade.monitors.checks import Check
@@ -21,7 +22,7 @@ class Finding(BaseModel):
     passed: bool | None
     reason: str | None
     explanation: str
-    params: Json[dict[str, Any]]
+    params: Annotated[dict[str, Any], BeforeValidator(json_or_text)]
     prompt: str | None = Field(description="What the judge was sent.")
     reply: str | None = Field(description="What the judge said.")
     input_tokens: int | None = Field(description="The judge's, over all its tries. Null for rules and code.")

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import Connection, exists, func, select
 
 from tracegrade.collector.settling import last_settled_seq
 from tracegrade.monitors.fields import Definition
@@ -93,9 +93,12 @@ def rerun(connection: Connection, name: str, run_id: int, request: RunRequest, n
 def cancel_run(connection: Connection, name: str, run_id: int, now: int) -> Run:
     """The results so far stay. The rest of the run's traces are left unscored until a rerun."""
     monitor = monitor_named(connection, name, lock=True)
-    if (status := _view(_row(connection, monitor, run_id)).status) not in ("queued", "running", "cancelled"):
-        raise Conflict(f"Run {run_id} has already finished: it is {status}.")
-    cancel_unfinished(connection, monitor, now, runs.c.id == run_id)
+    run = _row(connection, monitor, run_id)
+    owes = connection.scalar(select(exists().where(pending_judgements.c.run_id == run_id)))
+    if run.reading or owes:
+        _cancel(connection, run, now)
+    elif not run.cancelled:
+        raise Conflict(f"Run {run_id} has already finished: it is {_view(run).status}.")
     return get_run(connection, name, run_id)
 
 
@@ -112,15 +115,18 @@ def start_over(connection: Connection, monitor: Monitor, trigger: Trigger, now: 
     return _start(connection, monitor, trigger, 0, to_seq, now)
 
 
-def cancel_unfinished(connection: Connection, monitor: Monitor, now: int, *which: ColumnElement[bool]) -> None:
+def cancel_unfinished(connection: Connection, monitor: Monitor, now: int) -> None:
     waiting = select(pending_judgements.c.run_id).where(
         pending_judgements.c.monitor_id == monitor.id, pending_judgements.c.stage == Stage.NEW
     )
-    unfinished = _RUNS.where(runs.c.monitor_id == monitor.id, runs.c.reading | runs.c.id.in_(waiting), *which)
+    unfinished = _RUNS.where(runs.c.monitor_id == monitor.id, runs.c.reading | runs.c.id.in_(waiting))
     for run in connection.execute(unfinished).all():
-        done = run.traces_read - run.traces_waiting
-        update_run(connection, run.id, now, reading=False, cancelled=True, traces_read=done)
-        connection.execute(pending_judgements.delete().where(pending_judgements.c.run_id == run.id))
+        _cancel(connection, run, now)
+
+
+def _cancel(connection: Connection, run: Any, now: int) -> None:
+    update_run(connection, run.id, now, reading=False, cancelled=True, traces_read=run.traces_read - run.traces_waiting)
+    connection.execute(pending_judgements.delete().where(pending_judgements.c.run_id == run.id))
 
 
 def update_run(connection: Connection, run_id: int, now: int, **values: Any) -> None:

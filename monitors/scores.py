@@ -45,6 +45,7 @@ class ResultRequest(TimeRange, PageRequest):
 class TraceRequest(TraceFilter, TimeRange, PageRequest):
     max_score: float | None = Field(None, ge=0, le=1, description="Traces whose overall score is at most this.")
     passed: bool | None = None
+    origin: Literal["live", "import", "replay"] | None = None
 
 
 class ScoredTraceRow(TraceRow):
@@ -100,6 +101,8 @@ def list_traces(connection: Connection, request: TraceRequest) -> Page[ScoredTra
         *([] if request.passed is None else [trace_scores.c.passed == request.passed]),
     ]
     query, order = trace_query(connection, request, request, trace_scores if by_score else summaries)
+    if request.origin:
+        query = query.where(traces.c.origin == request.origin)
     its_own = trace_scores.c.trace_key == summaries.c.trace_key
     if by_score:
         query = query.add_columns(trace_scores.c.score, trace_scores.c.passed).where(its_own, *by_score)

@@ -119,11 +119,16 @@ def _commit(connection: Connection, batch: _Batch, now: int) -> None:
         for check in batch.checks_for(subject)
         if check.is_queued(subject.conversation is not None)
     ]
-    owed = {(subject.trace_key, check.name) for subject, check in queued}
+    owed = {(subject.trace_key, check.name, _conversation_of(subject, check)) for subject, check in queued}
 
     def keeps(row: Any) -> bool:
-        """A queued check's earlier result stands until its next one is in."""
-        return (row.trace_key, row.evaluator) in owed or (row.conversation is not None and row.run_id == run.id)
+        """A queued check's earlier result stands until its next one is in. This run may already have that one."""
+        is_new = (
+            row.run_id == run.id
+            and row.conversation is not None
+            and row.conversation == current[row.trace_key].conversation
+        )
+        return is_new or (row.trace_key, row.evaluator, row.conversation) in owed
 
     new = {key: batch.results.get(key, []) for key in current}
     removed = replace_results(connection, monitor.id, new, keeps)
@@ -145,6 +150,10 @@ def _commit(connection: Connection, batch: _Batch, now: int) -> None:
         update_monitor(connection, monitor, cursor=batch.cursor)
 
 
+def _conversation_of(subject: Any, check: Check) -> int | None:
+    return subject.conversation if check.level == "session" else None
+
+
 def _enqueue(
     connection: Connection, monitor: Monitor, run: Any, subjects: dict[int, Any], queued: list[tuple[Any, Check]]
 ) -> None:
@@ -152,7 +161,7 @@ def _enqueue(
     queue = pending_judgements.c
     rows = {}
     for subject, check in queued:
-        conversation = subject.conversation if check.level == "session" else None
+        conversation = _conversation_of(subject, check)
         row = (monitor.id, subject.trace_key, run.id, check.name, subject.revision, subject.start_time, 0, 0)
         rows[check.name, conversation, None if conversation else subject.trace_key] = (
             *row,

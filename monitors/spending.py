@@ -99,6 +99,12 @@ class Budget:
 
     def _refusal(self, charge: Charge) -> Failure:
         limits = self._monitor.definition
+        if charge.cost > limits.daily_budget_usd * NANODOLLARS:
+            cause = (
+                f"This one call may cost up to {charge.cost / NANODOLLARS:.2g} USD, which is more than the monitor's "
+                f"daily_budget_usd of {limits.daily_budget_usd:g}. Raise that, or lower the judge's max_tokens."
+            )
+            return Failure("over_budget", cause, can_pass=True, retry_after=7 * DAY / SECOND)
         cause = (
             f"The monitor has used its daily_budget_calls of {limits.daily_budget_calls:,}, as its model has no price."
             if charge.calls

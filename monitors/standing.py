@@ -18,6 +18,7 @@ _EXCLUSIONS: dict[Any, str] = {
     "filtered_out": "The trace does not match the monitor's filter.",
     "sampled_out": "The trace is not in the monitor's sample.",
 }
+_A_REPLAY = "The trace is a suite's replay, which monitors leave out."
 _AWAITING_A_JUDGE = select(pending_judgements.c.monitor_id).where(
     pending_judgements.c.trace_key == bindparam("key"),
     pending_judgements.c.stage == Stage.NEW,
@@ -51,7 +52,7 @@ def standings(connection: Connection, trace: StoredTrace, results: Sequence[Any]
         if not trace.is_settled:
             return _waiting(monitor, "The trace is still open: more spans may come.")
         if not is_scored and (state := _exclusion(connection, monitor, trace)):
-            return state, _EXCLUSIONS[state]
+            return state, _A_REPLAY if trace.origin == "replay" else _EXCLUSIONS[state]
         if monitor.id in reading or (monitor.cursor is not None and monitor.cursor < (trace.seq or 0)):
             return _waiting(monitor, "The monitor has not reached the trace yet.")
         if monitor.id in judging:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tracegrade.api.cli.configuration_file import read_configuration
-from tracegrade.api.cli.connection import Refused, rest_api
+from tracegrade.api.cli.connection import Api, Refused, rest_api
 from tracegrade.api.cli.failure import CommandError
 from tracegrade.api.cli.output import counted, dollars, printable
 from tracegrade.store.yaml_files import YamlFile
@@ -16,9 +16,19 @@ _IN_AN_OBJECT = re.compile(r"(provider|evaluator|monitor)s\[(\d+)\]\.(.+)")
 
 def apply_file(path: Path, server: str, dry_run: bool) -> Any:
     file = read_configuration(path)
+    with rest_api(server) as api:
+        return _apply(api, file, file.data, dry_run)
+
+
+def apply_definitions(api: Api, path: Path) -> None:
+    """A file's providers and evaluators, without its monitors."""
+    file = read_configuration(path)
+    _apply(api, file, file.data | {"monitors": []}, dry_run=False)
+
+
+def _apply(api: Api, file: YamlFile, body: Any, dry_run: bool) -> Any:
     try:
-        with rest_api(server) as api:
-            return api.post("apply", body=file.data, dry_run=dry_run)
+        return api.post("apply", body=body, dry_run=dry_run)
     except Refused as refused:
         faults = [_located(file, field, message) for field, message in refused.errors]
         raise CommandError(*(faults or refused.args), "Nothing was changed.") from None

@@ -1,6 +1,5 @@
 """Providers, evaluators and monitors as one document."""
 
-from time import time_ns
 from typing import Annotated
 
 from fastapi import APIRouter, Query
@@ -16,10 +15,9 @@ router = APIRouter(tags=["As code"])
 @router.post("/apply")
 def apply(server: Server, configuration: Configuration, query: Annotated[DryRun, Query()]) -> Applied:
     """Create or update all of these, or none. Nothing is deleted. With `dry_run`, only say what would change."""
-    with server.database.write() as connection:
-        if query.dry_run:
-            return as_code.rehearse(connection, server.vault, server.loader, configuration, time_ns())
-        return as_code.apply(connection, server.vault, configuration, time_ns())
+    if query.dry_run:
+        return as_code.rehearse(server.database, server.vault, server.loader, configuration, server.clock())
+    return as_code.apply(server.database, server.vault, configuration, server.clock())
 
 
 @router.get("/export")

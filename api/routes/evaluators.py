@@ -24,8 +24,9 @@ def list_evaluators(server: Server, page: Annotated[PageRequest, Query()]) -> Pa
 @router.post("", status_code=201)
 def create_evaluator(server: Server, evaluator: NewEvaluator) -> Evaluator:
     """Save a judge or a code evaluator. Its placeholders or its source are checked now."""
+    spec = evaluator.checked_spec()
     with server.database.write() as connection:
-        return custom_evaluators.create_evaluator(connection, evaluator.name, evaluator.spec())
+        return custom_evaluators.create_evaluator(connection, evaluator.name, spec)
 
 
 @router.get("/{name}")
@@ -52,8 +53,10 @@ def copy_evaluator(server: Server, name: str, request: CopyRequest) -> Evaluator
 @router.put("/{name}")
 def replace_evaluator(server: Server, name: str, edit: EvaluatorEdit) -> Evaluator:
     """Replace a custom evaluator. Any change but of its description makes a new version."""
+    with server.database.read() as connection:
+        spec = custom_evaluators.edited_spec(connection, name, edit)
     with server.database.write() as connection:
-        return custom_evaluators.replace_evaluator(connection, name, edit)
+        return custom_evaluators.replace_evaluator(connection, name, spec)
 
 
 @router.delete("/{name}", status_code=204)
@@ -66,4 +69,4 @@ def delete_evaluator(server: Server, name: str) -> None:
 @router.post("/{name}/preview")
 async def preview_evaluator(server: Server, name: str, request: PreviewRequest) -> Preview:
     """Run an evaluator on a stored trace, and store no score."""
-    return await preview(server.database, server.loader, server.vault, name, request)
+    return await preview(server.database, server.loader, server.evaluation, name, request)

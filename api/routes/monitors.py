@@ -35,7 +35,7 @@ def create_monitor(
     if query.dry_run:
         response.status_code = 200
         with server.database.read() as connection:
-            return estimate(connection, server.loader, definition, server.clock())
+            return estimate(connection, server.loader, *management.completed(connection, definition), server.clock())
     with server.database.write() as connection:
         return management.create_monitor(connection, definition, server.clock())
 
@@ -51,7 +51,16 @@ def get_monitor(server: Server, name: str) -> MonitorView:
 def estimate_monitor(server: Server, name: str) -> Estimate:
     """A dry run of a saved monitor, on the traces that are stored now."""
     with server.database.read() as connection:
-        return estimate(connection, server.loader, monitor_named(connection, name).definition, server.clock())
+        monitor = monitor_named(connection, name)
+        definition, checks = management.completed(connection, monitor.definition)
+        return estimate(
+            connection,
+            server.loader,
+            definition,
+            checks,
+            server.clock(),
+            monitor.boundary_key if monitor.is_past else None,
+        )
 
 
 @router.patch("/{name}")

@@ -25,7 +25,14 @@ TOOL_RULES = [
 
 class Tracegrade(Product):
     name = "tracegrade"
-    spans: ClassVar = {"small": 300_000, "large": 120_000, "json": 100_000, "single": 100_000, "judge": 70_000}
+    spans: ClassVar = {
+        "small": 300_000,
+        "large": 120_000,
+        "json": 100_000,
+        "single": 100_000,
+        "judge": 70_000,
+        "suite": 1,
+    }
     health_path = "/readyz"
     database_file = "tracegrade.db"
 
@@ -84,6 +91,7 @@ class Tracegrade(Product):
 
 class TracegradeOnPostgres(Tracegrade):
     name = "tracegrade-postgres"
+    lacks: ClassVar = {"suite": "the suite's own collector runs on SQLite"}
 
     @classmethod
     def prepare(cls) -> str:

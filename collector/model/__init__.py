@@ -13,6 +13,7 @@ from tracegrade.collector.model.retrieval import Document, Retrieval
 from tracegrade.collector.model.span_facts import duration_ms, error_message, error_type, has_failed
 from tracegrade.collector.model.tool_call import ToolCall
 from tracegrade.collector.model.trace import Trace
+from tracegrade.collector.model.tree import replay_parent
 from tracegrade.collector.model.turn import Turn
 from tracegrade.store.times import to_rfc3339 as timestamp
 
@@ -39,5 +40,6 @@ __all__ = [
     "in_steps",
     "is_content_record",
     "plain_attributes",
+    "replay_parent",
     "timestamp",
 ]

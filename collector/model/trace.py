@@ -100,6 +100,10 @@ class Trace(Turn):
                 found.update(application_attributes(span.attributes))
         return found
 
+    def overhear(self, question: str, answer: str | None) -> None:
+        """Whoever asked the agent knows better than its spans what it was asked, and what it replied."""
+        vars(self).update({"input": question} if answer is None else {"input": question, "output": answer.strip()})
+
     def _innermost(self) -> tuple[Span, Span]:
         tops = self._top_agents
         return (tops[0].inner_span, tops[-1].inner_span) if tops else (self.span, self.span)

@@ -1,10 +1,30 @@
-"""Ask the tutor one question: python -m examples.math_tutor "What is 12 + 30 - 5?" """
+"""Chat with the tutor, or serve it.
 
-import sys
+python -m examples.math_tutor "What is 12 + 30 - 5?" "And 7 * 6?"
+python -m examples.math_tutor --serve 8000
+"""
+
+import argparse
+import os
+import uuid
 from contextlib import closing
 
 from examples.math_tutor.agent import MathTutor
+from examples.math_tutor.scripted_model import ScriptedModel
+from examples.math_tutor.web import serve
 
-with closing(MathTutor()) as tutor:
-    answer, trace_id = tutor.ask(" ".join(sys.argv[1:]))
-print(f"{answer}\ntrace {trace_id}")
+parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+parser.add_argument("questions", nargs="*", help="the turns of one conversation")
+parser.add_argument("--serve", type=int, metavar="PORT", help="answer POST /chat on this port")
+arguments = parser.parse_args()
+
+model = ScriptedModel(
+    from_memory=os.environ.get("TUTOR_PROMPT") == "memory", token_expired=os.environ.get("TUTOR_TOKEN") == "expired"
+)
+with closing(MathTutor(model=model)) as tutor:
+    if arguments.serve is not None:
+        serve(tutor, arguments.serve)
+    session_id = str(uuid.uuid4())
+    for question in arguments.questions:
+        answer, trace_id = tutor.ask(question, session_id)
+        print(f"{answer}\ntrace {trace_id}")

@@ -1,41 +1,42 @@
 """A math tutor, traced with the OpenTelemetry SDK in the GenAI conventions. It knows nothing of Tracegrade."""
 
 import json
-import operator
 import uuid
 from typing import Any
 
+from opentelemetry.context import Context
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 from examples.math_tutor import scripted_model
-from examples.math_tutor.scripted_model import ToolRequest
+from examples.math_tutor.scripted_model import ScriptedModel, ToolRequest
 
 Message = dict[str, Any]
 
 SERVICE = "math-tutor"
-_TOOLS = {
-    "sumTool": operator.add,
-    "subtractTool": operator.sub,
-    "multiplyTool": operator.mul,
-    "divideTool": operator.truediv,
-}
 
 
 class MathTutor:
-    def __init__(self, traces_url: str | None = None) -> None:
+    def __init__(self, traces_url: str | None = None, model: ScriptedModel | None = None) -> None:
         """With no URL, the exporter follows OTEL_EXPORTER_OTLP_ENDPOINT, or else posts to localhost:4318."""
-        self._provider = TracerProvider(resource=Resource.create({"service.name": SERVICE, "service.version": "1.0"}))
+        self._model = model or ScriptedModel()
+        version = "1.1" if self._model.from_memory else "1.0"
+        self._provider = TracerProvider(resource=Resource.create({"service.name": SERVICE, "service.version": version}))
         self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(traces_url), schedule_delay_millis=500))
         self._tracer = self._provider.get_tracer("math_tutor")
 
-    def ask(self, question: str) -> tuple[str, str]:
+    def ask(self, question: str, session_id: str | None = None, caller: Context | None = None) -> tuple[str, str]:
         """Returns the answer, and the id of its trace."""
         attributes = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "math_tutor"}
-        with self._tracer.start_as_current_span("invoke_agent math_tutor", attributes=attributes) as span:
-            messages = [_message("user", type="text", content=question)]
+        if session_id:
+            attributes["gen_ai.conversation.id"] = session_id
+        with self._tracer.start_as_current_span("invoke_agent math_tutor", caller, attributes=attributes) as span:
+            messages = [
+                _message("system", type="text", content=self._model.system_prompt),
+                _message("user", type="text", content=question),
+            ]
             results: list[Any] = []
             while isinstance(move := self._think(question, results, messages), ToolRequest):
                 call_id = messages[-1]["parts"][0]["id"]
@@ -53,7 +54,7 @@ class MathTutor:
             "gen_ai.input.messages": json.dumps(messages),
         }
         with self._tracer.start_as_current_span(f"chat {scripted_model.NAME}", attributes=attributes) as span:
-            move = scripted_model.next_move(question, results)
+            move = self._model.next_move(question, results)
             if isinstance(move, ToolRequest):
                 call = {"id": uuid.uuid4().hex[:12], "name": move.name, "arguments": move.arguments}
                 messages.append(_message("assistant", type="tool_call", **call))
@@ -71,7 +72,7 @@ class MathTutor:
         }
         try:
             with self._tracer.start_as_current_span(f"execute_tool {request.name}", attributes=attributes) as span:
-                result = _TOOLS[request.name](*request.arguments.values())
+                result = scripted_model.OPERATIONS[request.name](*request.arguments.values())
                 span.set_attribute("gen_ai.tool.call.result", json.dumps(result))
         except ZeroDivisionError as error:
             return str(error)

@@ -1,8 +1,6 @@
 """Call a judge's model through litellm."""
 
 import asyncio
-import os
-import re
 from functools import cached_property
 from typing import Any
 
@@ -13,15 +11,13 @@ from tracegrade.monitors.calling.errors import FILTERED, TOO_LONG, failure_of, n
 from tracegrade.monitors.calling.litellm_library import load_litellm, new_call_log
 from tracegrade.monitors.calling.refusal import json_object
 from tracegrade.monitors.provider import OLLAMA_ROUTES, Provider, route_of
+from tracegrade.store.secrets import Scrubber
 from tracegrade.store.vault import Sealed, Vault
 
 UNREADABLE_SECRETS = (
     "The provider's key was encrypted under another secret. Start the server with the earlier secret.key or "
     "TRACEGRADE_SECRET_KEY, or give the provider its key again."
 )
-_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL")
-_SCHEME = re.compile(r"^(bearer|basic|token) ", re.IGNORECASE)
-_SHORTEST_SECRET = 6
 _MOST_TOKENS = 10**8
 
 # What each model has refused, by its name and address.
@@ -97,18 +93,13 @@ class LiteLlmClient:
         return self._vault.open(self.provider.sealed) if self.provider.sealed else {}
 
     @cached_property
-    def _never_shown(self) -> list[str]:
+    def _scrubber(self) -> Scrubber:
         own = [value for name, value in self._secrets.items() if name != "headers" and value]
-        own += self._secrets.get("headers", {}).values()
-        ambient = [value for name, value in os.environ.items() if _SECRET_NAME.search(name) and len(value) >= 12]
-        secrets = {*own, *(_SCHEME.sub("", value) for value in own), *ambient}
-        return sorted((secret for secret in secrets if len(secret) >= _SHORTEST_SECRET), key=len, reverse=True)
+        return Scrubber([*own, *self._secrets.get("headers", {}).values()])
 
     def _scrubbed(self, text: str) -> str:
-        """Providers repeat a key in their errors, and anything that they say may be stored and shown."""
-        for secret in self._never_shown:
-            text = text.replace(secret, "[masked]")
-        return text.encode(errors="replace").decode().replace("\0", "")  # half an emoji or a NUL could not be stored
+        """Providers repeat a key in their errors."""
+        return self._scrubber(text).replace("\0", "")
 
 
 def _token_counts(usage: Any, text: str) -> tuple[int | None, int | None, int | None]:

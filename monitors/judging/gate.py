@@ -65,6 +65,7 @@ class CallGate:
         self._trials = SharedCommits(database, self._claim_trials)
         self._asking: WeakValueDictionary[bytes, asyncio.Lock] = WeakValueDictionary()
         self._slots: dict[tuple[str, int], asyncio.Semaphore] = {}
+        self._admitted: dict[tuple[str, int], asyncio.Semaphore] = {}
         self._starting: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._well_at: dict[str, float] = defaultdict(float)
         self._failed_at: dict[str, float] = defaultdict(float)
@@ -73,10 +74,13 @@ class CallGate:
     async def complete(self, client: GatedClient, request: Request) -> Completion | Failure:
         provider, tokens = client.direct.provider, estimate_tokens(request.prompt)
         most = Charge.at(provider.known_price(), tokens, request.max_tokens)
-        call = Call(client.payer, provider.name, cache_key(provider, request), most)
+        call = Call(client.payer, provider.health_name, cache_key(provider, request), most)
         reserved = self._reserved[client.payer.monitor_id]
+        # Few reserve ahead of their slot, since a crash would leave their reservations standing.
+        lane = (provider.name, provider.max_concurrency)
+        admitted = self._admitted.setdefault(lane, asyncio.Semaphore(2 * provider.max_concurrency))
         # Whoever asks the same question meanwhile waits, and then finds the answer in the cache.
-        async with self._asking.setdefault(call.cache_key, asyncio.Lock()):
+        async with self._asking.setdefault(call.cache_key, asyncio.Lock()), admitted:
             while not client.withdrawn.is_set():
                 others = set(reserved)
                 answer = await self._admissions.submit(call)
@@ -108,7 +112,7 @@ class CallGate:
                     client.failures == client.telling_failure or reply.reason == "judge_rejected"
                 )
                 await self._ends.submit(EndedCall(call, day, reply, False, counts))  # before the slot's next call
-                self._failed_at[provider.name] = time.monotonic()
+                self._failed_at[provider.health_name] = time.monotonic()
                 return reply
         has_verdict = isinstance(reply, Completion) and request.has_verdict(reply)
         await self._ends.submit(EndedCall(call, day, None if refusal else reply, has_verdict))
@@ -118,7 +122,7 @@ class CallGate:
         """Returns once the call may go, or with the reason why it may not."""
         must_pace = is_limited = bool(provider.requests_per_minute or provider.tokens_per_minute)
         while not withdrawn.is_set():
-            health, now = await self._health(provider.name), self._clock()
+            health, now = await self._health(provider.health_name), self._clock()
             if refusal := health.refusal(now):
                 return refusal
             if health.wait_until > now:
@@ -127,7 +131,7 @@ class CallGate:
             elif must_pace:
                 await self._sleep_until(await self._starts.submit((provider, tokens)), withdrawn)
                 must_pace = False
-            elif not health.resting_until or await self._trials.submit(provider.name):
+            elif not health.resting_until or await self._trials.submit(provider.health_name):
                 return None
         return WITHDRAWN
 
@@ -143,7 +147,8 @@ class CallGate:
         started = time.monotonic()
         if self._failed_at[provider] < self._well_at[provider] > started - _WELL_FOR_SECONDS:
             return Health(provider)
-        if (health := await asyncio.to_thread(self._stored_health, provider)).since is None:
+        health = await asyncio.to_thread(self._stored_health, provider)
+        if health.since is None and health.wait_until <= self._clock():
             self._well_at[provider] = started
         return health
 

@@ -25,6 +25,7 @@ _TAKEN_PER_SLOT = 2  # so that a slot never waits for the database
 _TAKEN_WITHOUT_A_MODEL = 200
 _WHILE_A_TURN_IS_OPEN = 2 * SECOND
 _AFTER_A_REFUSAL = 60 * SECOND
+_FINAL_ERRORS = ("judge_content_filtered", "judge_context_exceeded", "judge_reply_unreadable", "evaluator_failed")
 _QUEUE = pending_judgements.c
 _PENDING = select(
     pending_judgements,
@@ -153,7 +154,7 @@ def _stages(
         return
     most = check.provider.max_concurrency * _TAKEN_PER_SLOT
     yield Stage.NEW, most  # even in an outage: its error has to be stored, unless the cache has the answer
-    health = health_of(connection, check.provider.name)
+    health = health_of(connection, check.provider.health_name)
     if health.refusal(now):
         return
     most = 1 if health.resting_until else most
@@ -171,4 +172,5 @@ def _subjects(connection: Connection, keys: Collection[int]) -> dict[int, Any]:
 
 def _answered(connection: Connection, pending: Any) -> set[str | None]:
     same = [results.c[name] == getattr(pending, name) for name in ("trace_key", "monitor_id", "evaluator", "run_id")]
-    return set(connection.scalars(select(results.c.span_id).where(*same, results.c.status != "error")))
+    is_settled = (results.c.status != "error") | results.c.reason.in_(_FINAL_ERRORS)
+    return set(connection.scalars(select(results.c.span_id).where(*same, is_settled)))

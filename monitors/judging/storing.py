@@ -19,6 +19,7 @@ from tracegrade.store.times import SECOND
 _FIRST_RETRY_SECONDS = 5
 _ATTEMPTS_A_MINUTE_APART = 30
 _MAX_ATTEMPTS = 1000  # about a week
+_MAX_TIMEOUTS = 9  # about five days
 _QUEUE = pending_judgements.c
 _REQUEUE = pending_judgements.update().where(_QUEUE.id == bindparam("pending_id"))
 
@@ -95,17 +96,20 @@ def _store_results(connection: Connection, finished: Sequence[Finished], now: in
 
 def _next_attempt(finished: Finished, now: int) -> dict[str, int] | None:
     pending = finished.judgement.pending
-    passing = {outcome.reason for outcome in finished.outcomes if isinstance(outcome, Failure) and outcome.can_pass}
-    if not passing or pending.attempts >= _MAX_ATTEMPTS:
+    passing = [outcome for outcome in finished.outcomes if isinstance(outcome, Failure) and outcome.can_pass]
+    # A call that timed out may have been billed, so those are tried far less often.
+    timed_out = finished.had_failed_calls and any(failure.reason == "timeout" for failure in passing)
+    if not passing or pending.attempts >= (_MAX_TIMEOUTS if timed_out else _MAX_ATTEMPTS):
         return None
-    attempts = pending.attempts + finished.had_failed_calls
-    if "over_budget" in passing or pending.stage == Stage.OVER_BUDGET:
-        return {
-            "stage": Stage.OVER_BUDGET,
-            "attempts": attempts,
-            "due_at": 0 if "over_budget" in passing else now + 60 * SECOND,
-        }
-    if not attempts:
-        return {"stage": Stage.HELD, "attempts": 0, "due_at": 0}
-    seconds = min(_FIRST_RETRY_SECONDS * 2 ** (attempts - 1), 60) if attempts < _ATTEMPTS_A_MINUTE_APART else 600
-    return {"stage": Stage.FAILED, "attempts": attempts, "due_at": now + seconds * SECOND}
+    stage, attempts = Stage.FAILED, pending.attempts + finished.had_failed_calls
+    if over := [failure for failure in passing if failure.reason == "over_budget"]:
+        stage, seconds = Stage.OVER_BUDGET, min(int(failure.retry_after or 0) for failure in over)
+    elif not attempts:
+        stage, seconds = Stage.HELD, 0
+    elif timed_out:
+        seconds = _FIRST_RETRY_SECONDS * 4 ** (attempts - 1)
+    else:
+        seconds = min(_FIRST_RETRY_SECONDS * 2 ** (attempts - 1), 60) if attempts < _ATTEMPTS_A_MINUTE_APART else 600
+    if pending.stage == Stage.OVER_BUDGET and not over:  # it is still older work, which waits for what is left over
+        stage, seconds = Stage.OVER_BUDGET, max(seconds, 60)
+    return {"stage": stage, "attempts": attempts, "due_at": now + seconds * SECOND if seconds else 0}

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from tracegrade.evaluators.evaluator import crashed
-from tracegrade.evaluators.outcomes import Outcome
+from tracegrade.evaluators.outcomes import Failure, Outcome
 from tracegrade.evaluators.targets import Target
 from tracegrade.monitors.calling.client import LiteLlmClient
 from tracegrade.monitors.checks import JudgeCheck
@@ -122,7 +122,10 @@ class JudgeWorker:
             check = judgement.check
             finished = await (self._ask(in_hand, check) if isinstance(check, JudgeCheck) else self._compute(in_hand))
             reasons = {outcome.reason for outcome in finished.outcomes}
-            if "over_budget" in reasons:
+            if any(
+                isinstance(each, Failure) and (each.reason, each.retry_after) == ("over_budget", None)
+                for each in finished.outcomes
+            ):
                 self._queue.note_spent_budget(judgement.pending.monitor_id, self._clock())
             if WITHDRAWN.reason not in reasons:
                 await self._results.submit(finished)

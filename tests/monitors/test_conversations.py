@@ -2,6 +2,7 @@ import pytest
 
 from tests.support.rig import IDLE_SECONDS
 from tests.support.spans import EPOCH, SECOND, TraceBuilder, a_run, export
+from tracegrade.collector.chunk_store import TraceLoader
 from tracegrade.monitors import subjects
 
 BOTH_TOOLS = {"evaluator": "tool_coverage", "level": "session", "params": {"required_tools": ["search", "book"]}}
@@ -130,3 +131,33 @@ def test_a_preview_takes_in_the_whole_conversation(sqlite_rig):
     sqlite_rig.settle(first := a_turn(1, "search"), a_turn(2, "book"))
     request = {"trace_id": first.id, "level": "session", "params": BOTH_TOOLS["params"]}
     assert sqlite_rig.api.post("/evaluators/tool_coverage/preview", json=request).json()["items"][0]["score"] == 1
+
+
+def test_a_rerun_after_sessions_are_read_anew_leaves_one_result(rig):
+    rig.monitor(BOTH_TOOLS)
+    attributes = [{"gen_ai.conversation.id": f"thread-{number}", "my.chat": "real"} for number in range(3)]
+    rig.settle(*(a_run(["search"], attributes=each) for each in attributes))
+    rig.wait(IDLE_SECONDS)
+    rig.loader = TraceLoader(["my.chat"])
+    rig.start_with(rig.vault)
+    rig.api.post("/reindex").raise_for_status()
+    rig.api.post("/monitors/health/runs/1/rerun").raise_for_status()
+    rig.wait(0)
+    assert [item["target"] for item in rig.get("/monitors/health/scores")["items"]] == ["real"]
+
+
+def test_a_turn_that_comes_while_the_judge_is_thinking_is_judged_too(sqlite_rig, model):
+    rig, last = sqlite_rig, a_turn(2, "book")
+
+    def script(_):
+        if len(model.calls) == 1:
+            rig.send(last.export())
+            rig.wait(judges=False)
+        return "PASS"
+
+    model.script = script
+    rig.monitor({"evaluator": "goal_completion", "params": rig.judge(model)["params"]}, filter={"tool": "pay"})
+    rig.settle(a_turn(1, "pay"))
+    for _ in range(2):
+        rig.wait(IDLE_SECONDS)
+    assert results(rig) == [(last.id, 1)]

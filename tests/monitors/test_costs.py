@@ -167,6 +167,7 @@ def test_a_dry_run_counts_traces_calls_and_dollars_and_does_nothing(rig, model):
 
     rig.create("/monitors", **monitor)
     rig.wait(0)
+    rig.settle(a_run(answer="Too late for a past monitor."))
     assert rig.get("/monitors/m/estimate").items() >= {"calls": 4, "cached_calls": 3}.items()
 
 
@@ -175,3 +176,33 @@ def test_a_dry_run_of_a_future_monitor_goes_by_the_last_day(sqlite_rig, model):
     monitor = {"name": "m", "evaluators": [sqlite_rig.judge(model)]}
     estimate = sqlite_rig.api.post("/monitors?dry_run=true", json=monitor).json()
     assert estimate.items() >= {"covers": "one_day", "traces": 300, "calls": 300, "cost_usd": None}.items()
+
+
+def test_calls_that_no_days_budget_could_cover_do_not_block_the_backlog(sqlite_rig, model):
+    judge = sqlite_rig.judge(model, provider={"price": {"input": 1000, "output": 0}, "max_concurrency": 1})
+    huge = [a_run(answer=f"{index} " + "word " * 5000, start=EPOCH + HOUR * SECOND) for index in range(3)]
+    settle_together(sqlite_rig, some_runs(4) + huge)
+    sqlite_rig.monitor(judge, type="past", daily_budget_usd=0.35)
+    for _ in range(4):
+        sqlite_rig.wait(24 * HOUR)
+    assert figures(sqlite_rig) == (4, {"over_budget": 3})
+    assert "Raise that" in sqlite_rig.scores(huge[0].id)["items"][0]["explanation"]
+
+
+def test_cancelling_a_run_drops_its_backlog(rig, model):
+    settle_together(rig, some_runs(5))
+    rig.monitor(rig.judge(model), type="past", daily_budget_calls=2)
+    rig.wait(0)
+    assert rig.api.post("/monitors/health/runs/1/cancel").json()["status"] == "cancelled"
+    rig.wait(24 * HOUR)
+    assert len(model.calls) == 2
+
+
+@pytest.mark.parametrize("edit", [{"sampling_rate": 1e-6}, {"filter": {"service": "other"}}])
+def test_narrowing_a_monitor_stops_the_spending_on_what_it_no_longer_takes(rig, model, edit):
+    rig.monitor(rig.judge(model))
+    rig.send(export([span for trace in some_runs(5) for span in trace.spans]))
+    rig.wait(judges=False)
+    rig.api.patch("/monitors/health", json=edit).raise_for_status()
+    rig.wait()
+    assert model.calls == []

@@ -1,12 +1,15 @@
+import threading
 from collections import Counter
 from itertools import pairwise
 
 import pytest
 
 from tests.monitors.test_costs import figures, settle_together, some_runs
-from tests.support.model_server import GOOD, Refusal
+from tests.support.model_server import GOOD, Refusal, Reply
 from tests.support.server import Server, eventually
 from tests.support.spans import SECOND, a_run, export
+from tracegrade.evaluators.outcomes import Failure
+from tracegrade.monitors.provider_health import Health
 
 
 def health(rig):
@@ -124,3 +127,43 @@ def test_one_users_endless_loop_holds_up_neither_rules_nor_other_code(tmp_path):
         server.send(export([span for trace in some_runs(200) for span in trace.spans]))
         eventually(lambda: figures(server, "short") == figures(server, "run_success") == (200, {}))
         assert eventually(lambda: figures(server, "loop")[1])["timeout"] < 200
+
+
+def test_one_monitors_wrong_model_does_not_rest_the_provider_for_the_others(rig, model):
+    model.script = lambda call: Refusal(404, "No such model") if call.body["model"] == "typo" else GOOD
+    judge = rig.judge(model)
+    rig.monitor(judge | {"params": judge["params"] | {"model": "openai/typo"}}, name="mistyped")
+    rig.monitor(judge)
+    for trace in some_runs(4):
+        rig.settle(trace)
+    assert (figures(rig), health(rig)["state"]) == ((4, {}), "ok")
+    assert rig.get("/monitors/mistyped")["providers"][0]["state"] == "down"
+
+
+@pytest.mark.parametrize("reply", ["No verdict here.", Reply("", "content_filter")])
+def test_a_final_error_is_not_paid_for_again_while_another_target_is_retried(sqlite_rig, model, reply):
+    model.script = lambda call: reply if "first" in call.prompt else Refusal(500)
+    sqlite_rig.monitor(sqlite_rig.judge(model, "{llm_span.output}", "llm"))
+    (trace := a_run(answer="first")).llm(trace.spans[0], "And?", "second")
+    sqlite_rig.settle(trace)
+    for _ in range(3):
+        sqlite_rig.wait(60)
+    assert Counter("first" in call.prompt for call in model.calls) == {True: 1, False: 4}
+
+
+def test_a_call_that_keeps_timing_out_is_tried_ever_less_often(sqlite_rig, model):
+    release = threading.Event()
+    model.script = lambda _: release.wait(60) and GOOD
+    sqlite_rig.monitor(sqlite_rig.judge(model, timeout_seconds=0.05))
+    sqlite_rig.settle(a_run())
+    for _ in range(20):
+        sqlite_rig.wait(60)
+    release.set()
+    assert sqlite_rig.get("/monitors/health")["budget"]["used_calls"] == 5
+
+
+def test_a_provider_that_works_between_its_rate_limits_is_never_down():
+    limited, state = Failure("judge_unreachable", "Slow down.", can_pass=True, retry_after=1), Health("p")
+    for second in range(1, 200):
+        state = state.after(limited, True, second * SECOND).after(None, False, second * SECOND)
+        assert (state.view().state, state.wait_until) == ("ok", (second + 1) * SECOND)

@@ -67,7 +67,7 @@ def client(model):
         address = model.url if vendor in ("openai", "local") else model.url.removesuffix("/v1")
         new = NewProvider(**EXAMPLES[vendor] | {"api_base": address} | changes)
         settings = new.model_dump(include={"name", *ProviderSettings.model_fields})
-        return LiteLlmClient(Provider(**settings, sealed=VAULT.seal(new.secret_values())), VAULT)
+        return LiteLlmClient(Provider(**settings, health_name="p", sealed=VAULT.seal(new.secret_values())), VAULT)
 
     return client
 
@@ -282,7 +282,9 @@ def servers_keys(monkeypatch, model):
 @pytest.mark.parametrize("version", ["v1", "2024-10-21"])
 def test_no_key_of_the_servers_goes_to_a_providers_own_address(route, version, model, runner):
     model.script = lambda _: Refusal(400)
-    provider = Provider(name="p", model=f"{route}/judge" if route else "judge", api_base=model.url, api_version=version)
+    provider = Provider(
+        name="p", health_name="p", model=f"{route}/judge" if route else "judge", api_base=model.url, api_version=version
+    )
     runner.run(LiteLlmClient(provider, VAULT).complete(Request("Hello", 0, 10, 30)))
     assert len(model.calls) == 1
     assert "sk-server" not in str(model.calls)

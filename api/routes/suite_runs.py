@@ -1,0 +1,48 @@
+"""What `tracegrade test` calls while it replays a suite."""
+
+from fastapi import APIRouter
+from pydantic import BaseModel
+
+from tracegrade.api.context import Context, Server
+from tracegrade.suites import runs
+from tracegrade.suites.plan import RunPlan
+from tracegrade.suites.replayed import LastAnswer, Replayed
+from tracegrade.suites.results import TrialResult
+from tracegrade.suites.runs import Report
+from tracegrade.suites.trials import Trials, begin_run
+
+router = APIRouter(prefix="/suite-runs", tags=["Suites"])
+
+
+class Begun(BaseModel):
+    id: int
+
+
+@router.post("", status_code=201)
+def begin_suite_run(server: Server, plan: RunPlan) -> Begun:
+    """Check a run's evaluators, and register its trace and session ids as replays."""
+    with server.database.write() as connection:
+        return Begun(id=begin_run(connection, plan, server.clock()))
+
+
+@router.post("/{run_id}/trials")
+async def grade_trial(server: Server, run_id: int, replayed: Replayed) -> TrialResult:
+    """Wait for a replayed thread's traces, evaluate them, and store the result."""
+    return await _trials(server).grade(run_id, replayed)
+
+
+@router.post("/{run_id}/answer")
+async def await_answer(server: Server, run_id: int, replayed: Replayed) -> LastAnswer:
+    """Wait for the traces of a thread so far, and give its last answer. For agents that stream."""
+    return await _trials(server).last_answer(run_id, replayed)
+
+
+@router.post("/{run_id}/finish")
+def finish_suite_run(server: Server, run_id: int) -> Report:
+    """Give the verdict. A trial with no result counts as not evaluated."""
+    with server.database.write() as connection:
+        return runs.finish_run(connection, run_id, server.clock())
+
+
+def _trials(server: Context) -> Trials:
+    return Trials(server.database, server.loader, server.evaluation, server.clock, server.settling.more_settled)
