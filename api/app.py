@@ -10,6 +10,7 @@ from tracegrade.api.context import Context
 from tracegrade.api.guards import RestGuard, anyone, foreign_caller
 from tracegrade.api.problems import MEDIA_TYPE, Problem, answer_errors_as_problems
 from tracegrade.api.routes import (
+    alerts,
     as_code,
     evalsets,
     evaluators,
@@ -36,7 +37,17 @@ def build_app(context: Context, ingest: Ingest, listening_on: str) -> ASGIApp:
     rest.state.context = context
     answer_errors_as_problems(rest)
     rest.include_router(health.router)
-    for module in (suite_runs, traces, monitors, evaluators, providers, evalsets, as_code, suite_history):
+    for module in (
+        traces,
+        monitors,
+        evaluators,
+        providers,
+        as_code,
+        evalsets,
+        suite_runs,
+        suite_history,
+        alerts,
+    ):
         rest.include_router(module.router, prefix="/api/v1")
     objection = foreign_caller if ip_address(listening_on).is_loopback else anyone
     return OtlpReceiver(RestGuard(rest, objection), ingest, context.refusals, objection)

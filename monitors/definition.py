@@ -47,6 +47,17 @@ class EvaluatorUse(Definition):
 Uses = Annotated[list[EvaluatorUse], Field(min_length=1, max_length=50)]
 
 
+class AlertRule(Definition):
+    evaluator: Label | None = Field(None, description="By default, each of the monitor's.")
+    metric: Literal["pass_rate", "mean"] = "pass_rate"
+    below: float = Field(gt=0, le=1)
+    window_seconds: float = Field(3600, ge=1, le=31 * 86400)
+    min_samples: int = Field(20, ge=1, le=10**9, description="With fewer scores, it neither fires nor resolves.")
+
+
+AlertRules = Annotated[list[AlertRule], Field(max_length=50)]
+
+
 class MonitorDefinition(Definition):
     name: Name
     type: Literal["future", "past"] = Field("future", description="Traces received after it is made, or before.")
@@ -59,6 +70,7 @@ class MonitorDefinition(Definition):
     daily_budget_usd: Dollars = Field(10, description="For its judges, from midnight UTC.")
     daily_budget_calls: Calls = Field(10_000, description="In its place, for models that have no price.")
     evaluators: Uses
+    alerts: AlertRules = Field(default_factory=list)
 
 
 class MonitorEdit(Definition):
@@ -75,3 +87,4 @@ class MonitorEdit(Definition):
     daily_budget_usd: Dollars | None = None
     daily_budget_calls: Calls | None = None
     evaluators: Uses | None = None
+    alerts: AlertRules | None = None

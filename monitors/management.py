@@ -10,7 +10,7 @@ from tracegrade.collector.settling import last_settled_seq, last_trace_key
 from tracegrade.collector.tables import summaries
 from tracegrade.monitors.checks import Check, resolve_checks
 from tracegrade.monitors.definition import MonitorDefinition, MonitorEdit
-from tracegrade.monitors.fields import require_same_name, validated
+from tracegrade.monitors.fields import choices, require_same_name, validated
 from tracegrade.monitors.monitor import (
     Monitor,
     monitor_from,
@@ -173,6 +173,13 @@ def completed(connection: Connection, definition: MonitorDefinition) -> tuple[Mo
     if definition.start and definition.end and definition.start >= definition.end:
         raise Invalid("end", "Give an end that is after the start.")
     checks = resolve_checks(connection, definition)
+    names = [check.name for check in checks]
+    for index, rule in enumerate(definition.alerts):
+        if rule.evaluator and names and rule.evaluator not in names:
+            mend = choices(rule.evaluator, names)
+            raise Invalid(
+                f"alerts[{index}].evaluator", f"The monitor has no evaluator named '{rule.evaluator}'. {mend}"
+            )
     return definition.model_copy(update={"evaluators": [check.use for check in checks]}), checks
 
 

@@ -8,12 +8,16 @@ from collections.abc import Callable, Iterable
 from tracegrade.collector.chunk_store import TraceLoader
 from tracegrade.collector.indexing import index_batch
 from tracegrade.collector.settling import QuietTimes, settle_batch
+from tracegrade.monitors.alerts.health import check_health
+from tracegrade.monitors.alerts.thresholds import check_thresholds
 from tracegrade.monitors.quarantine import Quarantine
 from tracegrade.monitors.schedule import Schedule, tick
 from tracegrade.monitors.scoring import score_batches
 from tracegrade.store.database import Database
 from tracegrade.store.errors import StorageUnavailable
+from tracegrade.store.times import SECOND
 
+_BETWEEN_ALERT_CHECKS = 2 * SECOND
 _IDLE_SECONDS = 0.1
 _AFTER_A_FAULT_SECONDS = 1
 
@@ -29,6 +33,7 @@ class Worker:
         self._quiet = quiet
         self._clock = clock
         self._listening_since = clock()
+        self._alerts_due_at = 0
         self._quarantine = Quarantine(clock)
 
     def run(self, stop: threading.Event) -> None:
@@ -53,4 +58,12 @@ class Worker:
         for monitor_id in due_monitors():
             attempt(f"A tick of monitor {monitor_id}", tick, database, monitor_id, self._clock())
         scored = score_batches(database, self._loader, self._quarantine, self._clock())
+        if self._clock() >= self._alerts_due_at:
+            self.check_alerts()
         return bool(indexed or settled or scored)
+
+    def check_alerts(self) -> None:
+        database, attempt = self._database, self._quarantine.attempt
+        attempt("Checking thresholds", check_thresholds, database, self._clock())
+        attempt("Checking health", check_health, database, self._listening_since, self._clock())
+        self._alerts_due_at = self._clock() + _BETWEEN_ALERT_CHECKS

@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement
 from tracegrade.store.columns import MAX_INTEGER
 
 SECOND = 1_000_000_000
+MINUTE = 60 * SECOND
 DAY = 86_400 * SECOND
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -21,6 +22,13 @@ def to_rfc3339(nanoseconds: int) -> str:
     seconds, fraction = divmod(nanoseconds, SECOND)
     whole = (_EPOCH + timedelta(seconds=seconds)).isoformat()[:19]
     return f"{whole}.{fraction:09d}Z" if fraction else f"{whole}Z"
+
+
+def spelt_duration(nanoseconds: int) -> str:
+    """In the largest unit that it is a whole number of, such as "90 minutes"."""
+    units = {"day": DAY, "hour": 60 * MINUTE, "minute": MINUTE}
+    unit, size = next(((unit, size) for unit, size in units.items() if nanoseconds % size == 0), ("second", SECOND))
+    return f"{nanoseconds / size:g} {unit}{'' if nanoseconds == size else 's'}"
 
 
 def _restore_plus(value: object) -> object:

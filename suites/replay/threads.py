@@ -80,7 +80,13 @@ class ThreadReplay:
             answer = await self.agent.ask(values | {"message": turn.message}, traceparent)
         except AgentFault as error:
             fault = self._fault(error)
-        return SentTurn(case=turn, sent_at=sent_at, replied_at=time.time_ns(), answer=answer, fault=fault)
+        return SentTurn(
+            case=turn.model_copy(update={"ballerina": None}),
+            sent_at=sent_at,
+            replied_at=time.time_ns(),
+            answer=answer,
+            fault=fault,
+        )
 
     async def _must_work(self, hook: str, command: Any, values: dict[str, Any]) -> None:
         if command and (ended := await self._run(hook, command, values)).exit_code:

@@ -73,6 +73,7 @@ class Rig:
             pass
         if judges:
             self._runner.run(self._judge_what_is_due())
+        self.worker.check_alerts()
 
     async def _judge_what_is_due(self):
         worker = JudgeWorker(self.database, JudgeQueue(self.loader, IDLE_SECONDS), self.vault, self.clock, self._sleep)

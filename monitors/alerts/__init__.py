@@ -1,0 +1,1 @@
+"""Alerts: what fires and resolves them, and who is told."""

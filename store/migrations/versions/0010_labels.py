@@ -1,0 +1,8 @@
+"""Labels."""
+
+revision = "0010"
+down_revision = "0009"
+
+
+def upgrade() -> None:
+    pass
