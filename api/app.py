@@ -7,6 +7,7 @@ from starlette.types import ASGIApp
 
 from tracegrade import __version__
 from tracegrade.api.context import Context
+from tracegrade.api.dashboard.site import add_dashboard
 from tracegrade.api.guards import RestGuard, anyone, foreign_caller
 from tracegrade.api.problems import MEDIA_TYPE, Problem, answer_errors_as_problems
 from tracegrade.api.routes import (
@@ -49,5 +50,6 @@ def build_app(context: Context, ingest: Ingest, listening_on: str) -> ASGIApp:
         alerts,
     ):
         rest.include_router(module.router, prefix="/api/v1")
+    add_dashboard(rest)
     objection = foreign_caller if ip_address(listening_on).is_loopback else anyone
     return OtlpReceiver(RestGuard(rest, objection), ingest, context.refusals, objection)

@@ -11,6 +11,7 @@ from sqlalchemy.exc import IntegrityError
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
+from tracegrade.api.dashboard.rendering import page
 from tracegrade.monitors.fields import field_path, mend
 from tracegrade.store.errors import Conflict, Invalid, NotFound, StorageUnavailable
 
@@ -42,6 +43,20 @@ def answer_errors_as_problems(app: FastAPI) -> None:
 
 
 async def _answer(request: Request, error: Exception) -> Response:
+    """A person who is looking at a page gets the same words as a page."""
+    response = _as_problem(request, error)
+    if (
+        request.method == "GET"
+        and not request.url.path.startswith("/api/")
+        and "text/html" in request.headers.get("accept", "")
+    ):
+        return page(
+            request, "problem.html", response.status_code, problem=Problem.model_validate_json(bytes(response.body))
+        )
+    return response
+
+
+def _as_problem(request: Request, error: Exception) -> Response:
     match error:
         case Invalid():
             return _invalid([FieldError(field=error.field, message=error.message)])

@@ -336,7 +336,7 @@ def test_a_doubled_path_is_named_in_the_reply_the_log_and_the_front_page(sqlite_
     assert "'/v1/traces/v1/traces'" in message
     assert "the path is doubled" in message
     assert message in caplog.text
-    assert [each["message"] for each in sqlite_rig.http.get("/").json()["refused_exports"]] == [message]
+    assert [each["message"] for each in sqlite_rig.get("/status")["refused_exports"]] == [message]
 
 
 @pytest.mark.parametrize("order", [1, -1])

@@ -24,7 +24,7 @@ class About(BaseModel):
     refused_exports: list[Refusal] = Field(description="The latest reasons for which exports were refused.")
 
 
-@router.get("/")
+@router.get("/api/v1/status")
 async def about(server: Server) -> About:
     """What this server is, and why it has refused any exports."""
     return About(refused_exports=server.refusals.recent())

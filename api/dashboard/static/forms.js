@@ -1,0 +1,115 @@
+// Forms that call the REST API.
+//
+// <form data-api="POST /api/v1/monitors"> sends its controls as JSON. A control's name is its path, such as
+// `filter.service` or `evaluators[0].params.strict`. An empty one is left out, unless `data-empty` gives its JSON.
+// `data-type` is `json` or `lines`; numbers and checkboxes need none. `data-body` is JSON to start from.
+// A submit button may have `data-` attributes of its own, and a name and value. `{name}` in an address is filled
+// in: in `data-api` from the control of that name, which is then not sent, and in `data-then` from the reply.
+// On success the page goes to `data-then`, or reloads. With `data-into`, the reply is HTML for that element.
+
+const steps = (name) => name.match(/[^.[\]]+/g) ?? [];
+
+class Mistake extends Error {
+  constructor(field, message) {
+    super(`${field}: ${message}`);
+    this.errors = [{ field, message }];
+  }
+}
+
+function valueOf(control) {
+  if (control.type === "checkbox") return control.checked;
+  if (control.value.trim() === "") return control.dataset.empty && JSON.parse(control.dataset.empty);
+  if (control.type === "number") return control.valueAsNumber;
+  if (control.dataset.type === "lines") return control.value.split("\n").map((line) => line.trim()).filter(Boolean);
+  if (control.dataset.type !== "json") return control.value;
+  try {
+    return JSON.parse(control.value);
+  } catch (error) {
+    throw new Mistake(control.name, `This is not JSON. ${error.message}`);
+  }
+}
+
+function put(body, [step, ...rest], value) {
+  if (step === "__proto__") return;
+  if (rest.length) put((body[step] ??= /^\d+$/.test(rest[0]) ? [] : {}), rest, value);
+  else body[step] = value;
+}
+
+export function bodyOf(form, submitter, leftOut = []) {
+  const body = JSON.parse(submitter?.dataset.body ?? form.dataset.body ?? "{}");
+  for (const control of form.elements) {
+    const isButton = control.matches("button, fieldset, output");
+    if (!control.name || leftOut.includes(control.name) || control.matches(":disabled")) continue;
+    if ((isButton && control !== submitter) || (control.type === "radio" && !control.checked)) continue;
+    const value = valueOf(control);
+    if (value !== undefined) put(body, steps(control.name), value);
+  }
+  return body;
+}
+
+export function toast(message) {
+  const box = document.getElementById("toast");
+  box.textContent = message;
+  setTimeout(() => box.textContent === message && box.replaceChildren(), 8000);
+}
+
+export const parsed = (html) => new DOMParser().parseFromString(html, "text/html");
+
+function note(message) {
+  return Object.assign(document.createElement("p"), { className: "mistake", role: "alert", textContent: message });
+}
+
+function showProblem(form, { detail, errors = [] }) {
+  if (form.matches(".inline")) return toast(detail);
+  const controls = [...form.elements].filter((control) => control.name && control.type !== "hidden");
+  const placed = errors.filter(({ field, message }) => {
+    const control = controls.find(({ name }) => `${steps(field).join(".")}.`.startsWith(`${steps(name).join(".")}.`));
+    control?.setAttribute("aria-invalid", "true");
+    control?.after(note(message));
+    control?.closest("details")?.setAttribute("open", "");
+    return control;
+  });
+  if (!errors.length || placed.length < errors.length) form.append(note(detail));
+  form.querySelector("[aria-invalid]")?.focus();
+}
+
+async function send(form, submitter) {
+  const { api, then, into, done, confirm: question } = { ...form.dataset, ...submitter?.dataset };
+  if (question && !confirm(question)) return;
+  const [method, template] = api.split(" ");
+  const inAddress = [...template.matchAll(/\{(\w+)\}/g)].map(([, name]) => name);
+  const address = template.replace(/\{(\w+)\}/g, (_, name) => encodeURIComponent(form.elements[name].value.trim()));
+  const body = method === "DELETE" ? undefined : JSON.stringify(bodyOf(form, submitter, inAddress));
+  const response = await fetch(address, { method, body, headers: { "Content-Type": "application/json" } });
+  if (!response.ok) return showProblem(form, await response.json());
+  if (into) {
+    const target = document.querySelector(into);
+    target.replaceChildren(...parsed(await response.text()).body.childNodes);
+    return target.scrollIntoView({ block: "nearest" });
+  }
+  const reply = response.status === 204 ? {} : await response.json();
+  const valueAt = (_, name) => encodeURIComponent(steps(name).reduce((part, step) => part?.[step], reply));
+  if (done) sessionStorage.toast = done;
+  if (then) location.assign(then.replace(/\{([\w.]+)\}/g, valueAt));
+  else location.reload();
+}
+
+document.addEventListener("submit", async (event) => {
+  const { target: form, submitter } = event;
+  if (!form.dataset.api) return;
+  event.preventDefault();
+  if (form.ariaBusy) return;
+  for (const old of form.querySelectorAll(".mistake")) old.remove();
+  for (const control of form.querySelectorAll("[aria-invalid]")) control.removeAttribute("aria-invalid");
+  form.ariaBusy = "true";
+  try {
+    await send(form, submitter);
+  } catch (error) {
+    showProblem(form, error instanceof Mistake ? { detail: error.message, errors: error.errors } : { detail: `The server did not answer: ${error.message}` });
+  } finally {
+    form.ariaBusy = null;
+  }
+});
+
+if (sessionStorage.toast) toast(sessionStorage.toast);
+delete sessionStorage.toast;
