@@ -13,6 +13,7 @@ from tracegrade.collector.summary import Listing, Summary, summarise
 from tracegrade.collector.tables import open_traces, services, settled_traces, summaries, trace_tags, traces, unread
 from tracegrade.collector.tags import conversation_key
 from tracegrade.collector.text_search import store_texts
+from tracegrade.collector.traffic import count_traffic
 from tracegrade.store.bulk import delete_where_in, insert_rows, one_of
 from tracegrade.store.database import Database
 
@@ -101,6 +102,7 @@ def _write(
     _store_tags(connection, changed, replaced)
     store_texts(connection, [(key, new.input, new.output) for key, new in changed.items()], replaced)
     _count_services(connection, changed, replaced, heard)
+    count_traffic(connection, (new for key, new in changed.items() if key not in replays), replaced.values())
 
 
 def _row(key: int, new: Summary, old: Any) -> tuple[Any, ...]:

@@ -13,6 +13,7 @@ from tracegrade.store.paging import Page, PageRequest, fetch_page
 from tracegrade.store.times import TimeRange, Timestamp
 
 _SHOWN_CHARACTERS = 2000
+_FEW = 2000
 
 
 class Service(BaseModel):
@@ -62,7 +63,7 @@ def list_services(connection: Connection, page: PageRequest) -> Page[Service]:
 
 
 def trace_query(
-    connection: Connection, wanted: TraceFilter, period: TimeRange, index: FromClause = summaries
+    connection: Connection, wanted: TraceFilter, period: TimeRange, index: FromClause = summaries, by_tag: bool = True
 ) -> TraceQuery:
     """Newest first, walking the index of the rarest tag, or else `index`: a table with `start_time` and `trace_key`."""
     query: Select[*tuple[Any, ...]] = select(
@@ -73,7 +74,7 @@ def trace_query(
         trace_texts.c.output,
         select(settled_traces.c.seq).where(settled_traces.c.trace_key == summaries.c.trace_key).label("settled"),
     )
-    leading = wanted.tags()[:1]
+    leading = wanted.tags()[:1] if by_tag else []
     if leading:
         index = trace_tags
         query = query.where(trace_tags.c.tag == leading[0])
@@ -83,6 +84,12 @@ def trace_query(
         *wanted.conditions(connection, index, already_met=leading),
     )
     return TraceQuery(query, [index.c.start_time, index.c.trace_key])
+
+
+def has_rare_tag(connection: Connection, wanted: TraceFilter) -> bool:
+    """Whether so few traces have its leading tag that sorting them beats walking an index that is in order."""
+    beyond_few = select(trace_tags.c.trace_key).where(trace_tags.c.tag.in_(wanted.tags()[:1])).offset(_FEW).limit(1)
+    return bool(wanted.tags()) and connection.scalar(beyond_few) is None
 
 
 def row_fields(row: Any) -> dict[str, Any]:

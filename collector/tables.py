@@ -112,3 +112,15 @@ services = Table(
     Column("spans", BigInteger, nullable=False),
     Column("last_seen", BigInteger, nullable=False),
 )
+
+# Running totals of `summaries` without the replays, by the minute, the hour and the day.
+traffic = Table(
+    "traffic",
+    metadata,
+    Column("service", AnyText, primary_key=True),
+    Column("grain", Integer, primary_key=True),  # seconds
+    Column("start_time", BigInteger, primary_key=True),
+    Column("traces", BigInteger, nullable=False),
+    Column("failed", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)

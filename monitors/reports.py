@@ -13,11 +13,8 @@ from tracegrade.monitors.tally import Tally, tally
 from tracegrade.monitors.totals import SCORE_UNITS, sum_totals, time_span
 from tracegrade.store.bulk import grouped
 from tracegrade.store.paging import Page, PageRequest, page_by_name
-from tracegrade.store.times import SECOND, TimeRange, Timestamp
+from tracegrade.store.times import BUCKET_SECONDS, SECOND, BucketSize, TimeRange, Timestamp
 
-BucketSize = Literal["minute", "hour", "day"]
-
-_BUCKET_SECONDS: dict[BucketSize, int] = {"minute": 60, "hour": 3600, "day": 86400}
 _MOST_BUCKETS_BY_DEFAULT = 360
 _Z = NormalDist().inv_cdf(0.975)
 
@@ -69,9 +66,9 @@ def time_series(connection: Connection, name: str, request: SeriesRequest) -> Se
     size = request.bucket
     if size is None:
         seconds = time_span(connection, monitor.id, bounds) / SECOND / _MOST_BUCKETS_BY_DEFAULT
-        size = next((size for size, length in _BUCKET_SECONDS.items() if seconds < length), "day")
+        size = next((size for size, length in BUCKET_SECONDS.items() if seconds < length), "day")
     by_start = grouped(
-        sum_totals(connection, monitor.id, bounds, _columns(request), _BUCKET_SECONDS[size]), attrgetter("bucket")
+        sum_totals(connection, monitor.id, bounds, _columns(request), BUCKET_SECONDS[size]), attrgetter("bucket")
     )
     starts = page_by_name(list(by_start), "{:020d}".format, request)
     items = [Bucket(start=start, **_summed(monitor, by_start[start], request.group_by)) for start in starts.items]

@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 from sqlalchemy import Connection, bindparam, select, text
 
 from tracegrade.collector.filters import TraceFilter
-from tracegrade.collector.listing import TraceRow, row_fields, trace_query
+from tracegrade.collector.listing import TraceRow, has_rare_tag, row_fields, trace_query
 from tracegrade.collector.lookup import find_trace
 from tracegrade.collector.tables import summaries, traces
 from tracegrade.evaluators.outcomes import Status
@@ -46,6 +46,7 @@ class TraceRequest(TraceFilter, TimeRange, PageRequest):
     max_score: float | None = Field(None, ge=0, le=1, description="Traces whose overall score is at most this.")
     passed: bool | None = None
     origin: Literal["live", "import", "replay"] | None = None
+    sort: Literal["newest", "worst"] = Field("newest", description="`worst` lists only scored traces, lowest first.")
 
 
 class ScoredTraceRow(TraceRow):
@@ -100,11 +101,15 @@ def list_traces(connection: Connection, request: TraceRequest) -> Page[ScoredTra
         *([] if request.max_score is None else [trace_scores.c.score <= request.max_score]),
         *([] if request.passed is None else [trace_scores.c.passed == request.passed]),
     ]
-    query, order = trace_query(connection, request, request, trace_scores if by_score else summaries)
+    is_ranked = request.sort == "worst"
+    index = trace_scores if by_score or is_ranked else summaries
+    query, order = trace_query(connection, request, request, index, not is_ranked or has_rare_tag(connection, request))
+    if is_ranked:
+        order.insert(0, -trace_scores.c.score)
     if request.origin:
         query = query.where(traces.c.origin == request.origin)
     its_own = trace_scores.c.trace_key == summaries.c.trace_key
-    if by_score:
+    if index is trace_scores:
         query = query.add_columns(trace_scores.c.score, trace_scores.c.passed).where(its_own, *by_score)
     else:
         columns = (trace_scores.c.score, trace_scores.c.passed)

@@ -191,6 +191,7 @@ trace_scores = Table(
     Column("score", Double, nullable=False),
     Column("passed", Boolean, nullable=False),
     Index(None, "start_time", "trace_key", "score", "passed"),
+    Index("ix_trace_scores_worst", text("(-score)"), "start_time", "trace_key"),
 )
 
 # One row for each queued check that owes a trace or a conversation its results.

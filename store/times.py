@@ -1,7 +1,7 @@
 """Times are whole nanoseconds since the epoch inside, and RFC 3339 text outside."""
 
 from datetime import UTC, datetime, timedelta
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
 from sqlalchemy import ColumnElement
@@ -11,6 +11,8 @@ from tracegrade.store.columns import MAX_INTEGER
 SECOND = 1_000_000_000
 MINUTE = 60 * SECOND
 DAY = 86_400 * SECOND
+BucketSize = Literal["minute", "hour", "day"]
+BUCKET_SECONDS: dict[BucketSize, int] = {"minute": 60, "hour": 3600, "day": 86400}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 

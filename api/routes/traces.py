@@ -9,7 +9,7 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from tracegrade.api.context import Server
-from tracegrade.collector import listing, lookup
+from tracegrade.collector import listing, lookup, traffic
 from tracegrade.collector.detail import TraceDetail, describe_trace
 from tracegrade.collector.reindexing import Reindexed, reindex_batch
 from tracegrade.monitors import scores
@@ -45,9 +45,16 @@ def list_services(server: Server, page: Annotated[PageRequest, Query()]) -> Page
         return listing.list_services(connection, page)
 
 
+@router.get("/services/{name:path}/traffic")
+def list_traffic(server: Server, name: str, query: Annotated[traffic.TrafficRequest, Query()]) -> Page[traffic.Traffic]:
+    """A service's traces and failed runs in each minute, hour or day. Replays are left out."""
+    with server.database.read() as connection:
+        return traffic.list_traffic(connection, name, query)
+
+
 @router.get("/traces")
 def list_traces(server: Server, query: Annotated[TraceQuery, Query()]) -> Page[ScoredTraceRow]:
-    """Traces, newest first."""
+    """Traces, newest or worst first."""
     with server.database.read() as connection:
         return scores.list_traces(connection, query)
 

@@ -77,3 +77,17 @@ def test_traces_are_found_by_their_overall_score(rig):
         good.id: 1,
         half.id: 0.5,
     }
+
+
+@pytest.mark.parametrize("filters", [{}, {"service": "tutor"}, {"q": "what"}])
+def test_worst_first_pages_through_scored_traces_with_the_newest_of_equals_first(rig, filters):
+    rig.monitor()
+    failing = ("a", "", "ab", "a", "abc")
+    traces = [a_run("abc", names, start=EPOCH + index * SECOND) for index, names in enumerate(failing)]
+    rig.settle(*traces, a_run(tools=()))
+    listed, query = [], {"sort": "worst", "limit": 1, **filters}
+    while query.get("cursor", True):
+        page = rig.get("/traces", **query)
+        listed += [row["trace_id"] for row in page["items"]]
+        query["cursor"] = page["next_cursor"]
+    assert listed == [traces[index].id for index in (4, 2, 3, 0, 1)]

@@ -23,6 +23,7 @@ def database(database_url):
         yield database
 
 
+@pytest.mark.filterwarnings("ignore:.*expression-based index")  # SQLite cannot describe one; PostgreSQL checks it
 def test_the_migrations_build_exactly_the_tables_that_the_code_declares(database):
     migrate(database, metadata, VAULT)
     with database.write() as connection:

@@ -1,0 +1,47 @@
+"""Traffic by service and time, and the worst traces first."""
+
+from collections import Counter
+
+import sqlalchemy as sa
+from alembic import op
+from msgspec import msgpack
+
+from tracegrade.store.columns import AnyText
+
+revision = "0011"
+down_revision = "0010"
+
+_SPANS_BY_SERVICE, _ERROR = 2, 5  # places in a summary's listing
+_BATCH = 10_000
+
+
+def upgrade() -> None:
+    op.create_index("ix_trace_scores_worst", "trace_scores", [sa.text("(-score)"), "start_time", "trace_key"])
+    traffic = op.create_table(
+        "traffic",
+        sa.Column("service", AnyText, primary_key=True),
+        sa.Column("grain", sa.Integer(), primary_key=True),
+        sa.Column("start_time", sa.BigInteger(), primary_key=True),
+        sa.Column("traces", sa.BigInteger(), nullable=False),
+        sa.Column("failed", sa.BigInteger(), nullable=False),
+        sqlite_with_rowid=False,
+    )
+    traces: Counter[tuple[str, int, int]] = Counter()
+    failed: Counter[tuple[str, int, int]] = Counter()
+    connection, after = op.get_bind(), 0
+    batch = sa.text(
+        "SELECT trace_key, start_time, listing FROM summaries "
+        f"WHERE trace_key > :after AND NOT is_replay ORDER BY trace_key LIMIT {_BATCH}"
+    )
+    while rows := connection.execute(batch, {"after": after}).all():
+        after = rows[-1].trace_key
+        for _, start, packed in rows:
+            listing = msgpack.decode(packed)
+            for service in listing[_SPANS_BY_SERVICE]:
+                for grain in (60, 3600, 86400):
+                    key = service, grain, start - start % (grain * 10**9)
+                    traces[key] += 1
+                    failed[key] += listing[_ERROR]
+    op.bulk_insert(
+        traffic, [dict(zip(traffic.c.keys(), (*key, traces[key], failed[key]), strict=True)) for key in traces]
+    )
