@@ -32,6 +32,9 @@ class Listing(msgspec.Struct, array_like=True):
     llm_call_count: int = 0
     agent_names: list[str] = []
     tool_names: list[str] = []
+    own_tools: dict[str, bool | None] | None = None  # whether a call of each failed; internal ones are left out
+    model_failed: bool = False
+    calls_missing: bool = False  # the run paused, or asked for tools that were not recorded
 
 
 @dataclass(slots=True)
@@ -103,3 +106,14 @@ def _add_what_was_read(summary: Summary, trace: Trace) -> None:
         if isinstance(item, int | float) or (isinstance(item, str) and len(item) <= MAX_ATTRIBUTE_LENGTH)
     )
     summary.tags.update(islice(scalars, _MAX_ATTRIBUTES))
+    _add_outcomes(listing, trace)
+
+
+def _add_outcomes(listing: Listing, trace: Trace) -> None:
+    failed: dict[str, bool | None] = {}
+    for call in trace.tool_calls:
+        if not call.internal and not failed.get(call.name):
+            failed[call.name] = failed.get(call.name) if call.error is None else call.error
+    listing.own_tools = failed if len(failed) <= _MAX_LISTED_NAMES else dict(islice(failed.items(), _MAX_LISTED_NAMES))
+    listing.model_failed = trace.answering_call is not None and trace.answering_call.error
+    listing.calls_missing = trace.unknown_tool_calls or trace.awaiting_input or len(failed) > _MAX_LISTED_NAMES

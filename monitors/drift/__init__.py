@@ -1,0 +1,1 @@
+"""Notice, with no set-up, that an agent has changed."""

@@ -1,0 +1,78 @@
+"""Evaluators' verdicts on runs. Only scores count, and only those of an evaluator as it now is."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from sqlalchemy import Connection, select
+
+from tracegrade.monitors.alerts.alert import key_of
+from tracegrade.monitors.checks import JudgeCheck, resolve_checks
+from tracegrade.monitors.drift.signals import Run, Signal
+from tracegrade.monitors.drift.tables import judge_models
+from tracegrade.monitors.monitor import Monitor, select_monitors
+from tracegrade.monitors.tables import monitors, providers, results
+from tracegrade.store.bulk import grouped, insert_rows, one_of
+from tracegrade.store.database import Database
+
+
+class _Edition(NamedTuple):
+    signal: Signal
+    version: int
+    params: str
+    since: int
+
+
+def add_verdicts(connection: Connection, runs: Iterable[Run]) -> None:
+    """A run passes an evaluator if all of its results do."""
+    by_key = {run.key: run for run in runs}
+    wanted = ("monitor_id", "trace_key", "evaluator", "passed", "evaluator_version", "params", "created_at")
+    query = select(*(results.c[name] for name in wanted)).where(one_of(results.c.trace_key, by_key))
+    found = grouped(connection.execute(query.where(results.c.status == "scored")).all(), lambda row: row[0])
+    for monitor in select_monitors(connection, one_of(monitors.c.id, found)) if found else ():
+        editions = _editions(connection, monitor)
+        for _, key, evaluator, passed, version, params, created_at in found[monitor.id]:
+            if not editions:  # applications post its scores
+                signal = Signal("pass_rate", evaluator, monitor.name)
+            elif (its := editions.get(evaluator)) and its[1:3] == (version, params) and created_at >= its.since:
+                signal = its.signal
+            else:
+                continue
+            run = by_key[key]
+            run.verdicts = run.verdicts or {}
+            run.verdicts[signal] = passed and run.verdicts.get(signal, True)
+
+
+def is_current(connection: Connection, signal: Signal) -> bool:
+    """False once a pass rate's evaluator has been edited or removed."""
+    for monitor in select_monitors(connection, monitors.c.name == signal.monitor):
+        editions = _editions(connection, monitor)
+        return not editions or any(edition.signal == signal for edition in editions.values())
+    return False
+
+
+def note_judge_models(database: Database, now: int) -> None:
+    with database.read() as connection:
+        noted = dict(connection.execute(select(judge_models.c.provider, judge_models.c.model)).all())
+        present = connection.execute(select(providers.c.name, providers.c.settings).order_by(providers.c.name))
+        news = [
+            (name, settings["model"], now if name in noted else 0)
+            for name, settings in present
+            if noted.get(name) != settings["model"]
+        ]
+    if news:
+        with database.write() as connection:
+            update = "(provider) DO UPDATE SET model = excluded.model, since = excluded.since"
+            insert_rows(connection, judge_models, news, on_conflict=update)
+
+
+def _editions(connection: Connection, monitor: Monitor) -> dict[str, _Edition]:
+    editions = {}
+    for check in resolve_checks(connection, monitor.definition):
+        since = 0
+        if isinstance(check, JudgeCheck) and not check.use.params.get("model"):
+            noted = select(judge_models.c.since).where(judge_models.c.provider == check.provider.name)
+            since = connection.scalar(noted) or 0
+        edition = key_of(monitor.id, check.version, check.params_json, since)
+        signal = Signal("pass_rate", check.name, monitor.name, edition)
+        editions[check.name] = _Edition(signal, check.version, check.params_json, since)
+    return editions
