@@ -54,6 +54,7 @@ def described(connection: Connection, rows: Sequence[RunRow]) -> list[SuiteRun]:
             suite=row.suite,
             commit=row.git_commit,
             is_partial=row.is_partial,
+            targets=row.gates,
             started_at=to_rfc3339(row.started_at),
             finished_at=None if row.finished_at is None else to_rfc3339(row.finished_at),
             newly_failing=[],

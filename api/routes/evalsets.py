@@ -13,11 +13,11 @@ from tracegrade.store.paging import Page, PageRequest
 from tracegrade.suites.evalsets import storage
 from tracegrade.suites.evalsets.ballerina import is_ballerina
 from tracegrade.suites.evalsets.capture import Capture, capture
-from tracegrade.suites.evalsets.files import Format, evalset_bytes, read_upload
+from tracegrade.suites.evalsets.files import Format, evalset_bytes, format_named, read_upload
 from tracegrade.suites.evalsets.json_documents import evalset_from_document
 from tracegrade.suites.evalsets.model import MAX_THREADS, Evalset, Thread
 from tracegrade.suites.evalsets.sources import CaptureRequest, find_sources
-from tracegrade.suites.evalsets.storage import EvalsetSummary
+from tracegrade.suites.evalsets.storage import EvalsetSummary, ThreadRequest
 from tracegrade.suites.evalsets.typed import thread_from
 
 router = APIRouter(prefix="/evalsets", tags=["Evalsets"])
@@ -41,6 +41,7 @@ class ExportOptions(Definition):
 
 class ImportOptions(Definition):
     format: Format = Field("json", description="The two kinds of JSON are told apart by content.")
+    file_name: str | None = Field(None, description="In place of `format`: its ending gives the format.")
     replace: bool = False
 
 
@@ -102,7 +103,8 @@ def import_evalset(
     response: Response,
 ) -> EvalsetSummary:
     """Store a file's evalset under this name. Replacing one answers 200."""
-    evalset = read_upload(content, options.format).model_copy(update={"name": name})
+    format = format_named(options.file_name) if options.file_name else options.format
+    evalset = read_upload(content, format).model_copy(update={"name": name})
     with server.database.write() as connection:
         if options.replace:
             response.status_code = 201 if storage.ensure_evalset(connection, name, server.clock()) else 200
@@ -136,6 +138,13 @@ def review_threads(server: Server, name: str, review: Review) -> EvalsetSummary:
     with server.database.write() as connection:
         storage.review_threads(connection, name, review.threads, server.clock())
         return storage.summary_of(connection, name)
+
+
+@router.get("/{name}/threads")
+def list_threads(server: Server, name: str, request: Annotated[ThreadRequest, Query()]) -> Page[Thread]:
+    """An evalset's threads, the unreviewed first."""
+    with server.database.read() as connection:
+        return storage.list_threads(connection, name, request)
 
 
 @router.post("/{name}/threads", status_code=201)

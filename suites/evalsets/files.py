@@ -16,7 +16,7 @@ from tracegrade.suites.evalsets.spreadsheet import threads_from_csv, to_csv
 from tracegrade.suites.evalsets.typed import EvalsetFileError, LineError, evalset_from, interpret_scalar, short_form
 from tracegrade.suites.evalsets.vocabulary import as_name
 
-__all__ = ["EvalsetFileError", "Format", "evalset_bytes", "format_of", "read_evalset", "read_upload"]
+__all__ = ["EvalsetFileError", "Format", "evalset_bytes", "format_named", "format_of", "read_evalset", "read_upload"]
 
 Format = Literal["ballerina", "json", "yaml", "csv"]
 
@@ -37,6 +37,13 @@ def format_of(path: Path) -> Format:
         if path.name.lower().endswith(ending):
             return format
     raise EvalsetFileError(f"{path}: The name of an evalset's file ends in one of {', '.join(_ENDINGS)}.")
+
+
+def format_named(file_name: str) -> Format:
+    try:
+        return format_of(Path(file_name))
+    except EvalsetFileError as error:
+        raise Invalid("file_name", str(error).rpartition(": ")[2]) from None
 
 
 def read_evalset(path: Path) -> Evalset:

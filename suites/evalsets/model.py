@@ -64,6 +64,14 @@ class Thread(Definition):
     source_traces: list[TraceId] = Field(default_factory=list, description="The traces that it was captured from.")
     ballerina: dict[str, Any] | None = Field(None, description=_KEPT)
 
+    @field_validator("id")
+    @classmethod
+    def _has_an_address(cls, id: str) -> str:
+        """A client would resolve `threads/..` to the evalset itself, and delete that."""
+        if id in (".", ".."):
+            raise ValueError("An id cannot be '.' or '..'")
+        return id
+
     def in_place_of(self, before: "Thread") -> "Thread":
         """An edit keeps what it is silent on and nobody types: the review, the sources and Ballerina's recordings."""
         recordings: defaultdict[str, list[Recording | None]] = defaultdict(list)

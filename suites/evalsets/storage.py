@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from pydantic import BaseModel, Field
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 from sqlalchemy import Connection, Select, func, select
 from sqlalchemy.dialects import postgresql, sqlite
 
@@ -27,12 +27,18 @@ class EvalsetSummary(BaseModel):
     updated_at: Timestamp
 
 
+class ThreadRequest(PageRequest):
+    reviewed: bool | None = None
+    q: str | None = Field(None, max_length=200, description="Text anywhere in the thread's JSON.")
+
+
 def list_evalsets(connection: Connection, page: PageRequest) -> Page[EvalsetSummary]:
     return fetch_page(connection, _summaries(), [evalsets.c.name], page, _summary, descending=False)
 
 
 def summary_of(connection: Connection, name: str) -> EvalsetSummary:
-    return _summary(connection.execute(_summaries().where(evalsets.c.name == name)).one())
+    key = _evalset_row(connection, name).key
+    return _summary(connection.execute(_summaries().where(evalsets.c.key == key)).one())
 
 
 def get_evalset(connection: Connection, name: str) -> Evalset:
@@ -67,6 +73,16 @@ def replace_evalset(connection: Connection, evalset: Evalset, now: int) -> None:
 
 def delete_evalset(connection: Connection, name: str) -> None:
     connection.execute(evalsets.delete().where(evalsets.c.key == _locked(connection, name)))
+
+
+def list_threads(connection: Connection, name: str, request: ThreadRequest) -> Page[Thread]:
+    """The unreviewed first, and otherwise in the evalset's order."""
+    query = select(threads).where(threads.c.evalset_key == _evalset_row(connection, name).key)
+    if request.reviewed is not None:
+        query = query.where(threads.c.reviewed == request.reviewed)
+    if request.q:
+        query = query.where(threads.c.document.icontains(to_json(request.q).decode()[1:-1], autoescape=True))
+    return fetch_page(connection, query, [threads.c.reviewed, threads.c.key], request, _thread, descending=False)
 
 
 def get_thread(connection: Connection, name: str, thread_id: str) -> Thread:

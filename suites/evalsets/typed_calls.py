@@ -3,7 +3,11 @@
 import ast
 import json
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
+
+from tracegrade.suites.evalsets.model import Call
 
 _NO_CALLS = ("none", "no calls", "no tools")
 _UNCLEAR = (*_NO_CALLS, "n/a", "na", "null", "no", "any")
@@ -42,6 +46,32 @@ def call_in(text: str) -> dict[str, Any]:
     if not (match := _CALL.fullmatch(text.strip())):
         raise ValueError(_HOW)
     return {"name": match["name"], "arguments": match["arguments"] and _arguments(match["arguments"])}
+
+
+def calls_text(steps: Sequence[Call | list[Call]]) -> str:
+    """Text that reads back as these calls: a line for each step, or JSON where the short form cannot say them."""
+
+    def short(step: Call | list[Call]) -> str:
+        if isinstance(step, list):
+            return f"[{', '.join(map(short, step))}]"
+        if not isinstance(step.arguments, dict):
+            return step.name
+        named = (f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in step.arguments.items())
+        return f"{step.name}({', '.join(named)})"
+
+    def whole(step: Any) -> Any:
+        return list(map(whole, step)) if isinstance(step, list) else call_in(step) if isinstance(step, str) else step
+
+    def plain(step: Call | list[Call]) -> Any:
+        return list(map(plain, step)) if isinstance(step, list) else dict(step)
+
+    meant = list(map(plain, steps))
+    # Alone, brackets would be read as the list of steps.
+    text = f"[{short(steps[0])}]" if len(steps) == 1 and isinstance(steps[0], list) else "\n".join(map(short, steps))
+    with suppress(ValueError):
+        if whole(calls_in(text)) == meant:
+            return text or "none"
+    return json.dumps(meant, ensure_ascii=False)
 
 
 def is_bare_name(name: str) -> bool:

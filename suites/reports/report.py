@@ -32,6 +32,7 @@ class SuiteRun(BaseModel):
     suite: str
     commit: Commit | None
     is_partial: bool = Field(description="Whether only some of the suite's threads were chosen.")
+    targets: Gates = Field(default_factory=Gates, description="The pass rates that it needed.")
     started_at: datetime
     finished_at: datetime | None
     verdict: Verdict | Literal["unfinished"] = Field(description="`open`: too little was evaluated to say.")

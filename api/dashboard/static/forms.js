@@ -5,6 +5,7 @@
 // `data-type` is `json` or `lines`; numbers and checkboxes need none. `data-body` is JSON to start from.
 // A submit button may have `data-` attributes of its own, and a name and value. `{name}` in an address is filled
 // in: in `data-api` from the control of that name, which is then not sent, and in `data-then` from the reply.
+// A form with a file input sends that file as its body.
 // On success the page goes to `data-then`, or reloads. With `data-into`, the reply is HTML for that element.
 
 const steps = (name) => name.match(/[^.[\]]+/g) ?? [];
@@ -79,7 +80,8 @@ async function send(form, submitter) {
   const [method, template] = api.split(" ");
   const inAddress = [...template.matchAll(/\{(\w+)\}/g)].map(([, name]) => name);
   const address = template.replace(/\{(\w+)\}/g, (_, name) => encodeURIComponent(form.elements[name].value.trim()));
-  const body = method === "DELETE" ? undefined : JSON.stringify(bodyOf(form, submitter, inAddress));
+  const file = form.querySelector("input[type=file]")?.files[0];
+  const body = method === "DELETE" ? undefined : file ?? JSON.stringify(bodyOf(form, submitter, inAddress));
   const response = await fetch(address, { method, body, headers: { "Content-Type": "application/json" } });
   if (!response.ok) return showProblem(form, await response.json());
   if (into) {
@@ -109,6 +111,20 @@ document.addEventListener("submit", async (event) => {
   } finally {
     form.ariaBusy = null;
   }
+});
+
+// The children of `data-list="turns"` are `turns[0]`, `turns[1]` and so on. In the same form, `data-add-item` appends
+// a copy of the form's <template>, and `data-remove-item` removes the child that it is in.
+document.addEventListener("click", ({ target }) => {
+  if (!target.matches("[data-add-item], [data-remove-item]")) return;
+  const form = target.form;
+  const list = form.querySelector("[data-list]");
+  if (target.matches("[data-add-item]")) list.append(form.querySelector("template").content.cloneNode(true));
+  else target.closest("[data-list] > *").remove();
+  [...list.children].forEach((item, index) => {
+    for (const control of item.querySelectorAll("[name]")) control.name = control.name.replace(/\[\d+\]/, `[${index}]`);
+  });
+  list.lastElementChild?.querySelector("[name]").focus();
 });
 
 if (sessionStorage.toast) toast(sessionStorage.toast);
