@@ -15,6 +15,7 @@ from tracegrade.monitors.result import Result
 from tracegrade.monitors.result_store import overall_score
 from tracegrade.monitors.standing import Standing, standings
 from tracegrade.monitors.tables import monitors, results, trace_scores
+from tracegrade.monitors.totals import GROUP_COLUMNS
 from tracegrade.store.paging import Page, PageRequest, fetch_page
 from tracegrade.store.times import TimeRange
 
@@ -40,6 +41,10 @@ class ResultRequest(TimeRange, PageRequest):
     status: Status | None = None
     reason: str | None = None
     passed: bool | None = None
+    agent: str | None = None
+    model: str | None = None
+    version: str | None = None
+    environment: str | None = None
 
 
 class TraceRequest(TraceFilter, TimeRange, PageRequest):
@@ -85,7 +90,7 @@ def awaited_scores(trace_id: str) -> TraceScores:
 
 def list_results(connection: Connection, name: str, request: ResultRequest) -> Page[Result]:
     monitor = monitor_named(connection, name)
-    wanted = request.model_dump(include={"evaluator", "status", "reason", "passed"}, exclude_none=True)
+    wanted = request.model_dump(include={*GROUP_COLUMNS, "passed"}, exclude_none=True)
     query = _RESULTS.where(
         results.c.monitor_id == monitor.id,
         *request.covers(results.c.start_time),

@@ -7,6 +7,10 @@
 // in: in `data-api` from the control of that name, which is then not sent, and in `data-then` from the reply.
 // A form with a file input sends that file as its body.
 // On success the page goes to `data-then`, or reloads. With `data-into`, the reply is HTML for that element.
+//
+// An edit changes only what was touched: a control with `data-saved` sends that JSON until it is changed, and a form
+// with `data-saved` leaves out each top-level field that equals the one there.
+// The controls in a `data-part` are sent only by a button in it. A checkbox of the type `json` sends its value if ticked.
 
 const steps = (name) => name.match(/[^.[\]]+/g) ?? [];
 
@@ -17,14 +21,32 @@ class Mistake extends Error {
   }
 }
 
+// Numbers keep their spelling: JavaScript's own would round a long id.
+const exact = (json) => JSON.parse(json, (_, value, read) => (typeof value === "number" && JSON.rawJSON && read.source !== `${value}` ? JSON.rawJSON(read.source) : value));
+
+function isUntouched(control) {
+  const fresh = control.cloneNode(true);
+  fresh.value = control.defaultValue; // the browser tidies it as it did the first time
+  return fresh.value === control.value;
+}
+
+function isSame(one, other) {
+  if (!(one && other && typeof one === "object" && typeof other === "object")) return one === other;
+  const keys = Object.keys(one);
+  return keys.length === Object.keys(other).length && keys.every((key) => isSame(one[key], other[key]));
+}
+
 function valueOf(control) {
-  if (control.type === "checkbox") return control.checked;
+  if (control.type === "checkbox" && control.dataset.type !== "json") return control.checked;
+  if (control.type === "checkbox" && !control.checked) return undefined;
+  if (control.dataset.saved && isUntouched(control)) return exact(control.dataset.saved);
   if (control.value.trim() === "") return control.dataset.empty && JSON.parse(control.dataset.empty);
   if (control.type === "number") return control.valueAsNumber;
+  if (control.type === "datetime-local") return `${control.value}Z`;
   if (control.dataset.type === "lines") return control.value.split("\n").map((line) => line.trim()).filter(Boolean);
   if (control.dataset.type !== "json") return control.value;
   try {
-    return JSON.parse(control.value);
+    return exact(control.value);
   } catch (error) {
     throw new Mistake(control.name, `This is not JSON. ${error.message}`);
   }
@@ -32,8 +54,9 @@ function valueOf(control) {
 
 function put(body, [step, ...rest], value) {
   if (step === "__proto__") return;
-  if (rest.length) put((body[step] ??= /^\d+$/.test(rest[0]) ? [] : {}), rest, value);
-  else body[step] = value;
+  if (!rest.length) return void (body[step] = value);
+  if (!Object.hasOwn(body, step) || body[step] === null) body[step] = /^\d+$/.test(rest[0]) ? [] : {};
+  put(body[step], rest, value);
 }
 
 export function bodyOf(form, submitter, leftOut = []) {
@@ -42,10 +65,16 @@ export function bodyOf(form, submitter, leftOut = []) {
     const isButton = control.matches("button, fieldset, output");
     if (!control.name || leftOut.includes(control.name) || control.matches(":disabled")) continue;
     if ((isButton && control !== submitter) || (control.type === "radio" && !control.checked)) continue;
+    if (control.closest("[data-part]")?.contains(submitter) === false) continue;
     const value = valueOf(control);
     if (value !== undefined) put(body, steps(control.name), value);
   }
   return body;
+}
+
+function changesIn(body, saved) {
+  const before = exact(saved ?? "{}");
+  return Object.fromEntries(Object.entries(body).filter(([name, value]) => !isSame(value, before[name])));
 }
 
 export function toast(message) {
@@ -68,6 +97,7 @@ function showProblem(form, { detail, errors = [] }) {
     control?.setAttribute("aria-invalid", "true");
     control?.after(note(message));
     control?.closest("details")?.setAttribute("open", "");
+    control?.dispatchEvent(new CustomEvent("mistake", { bubbles: true, detail: message }));
     return control;
   });
   if (!errors.length || placed.length < errors.length) form.append(note(detail));
@@ -81,7 +111,7 @@ async function send(form, submitter) {
   const inAddress = [...template.matchAll(/\{(\w+)\}/g)].map(([, name]) => name);
   const address = template.replace(/\{(\w+)\}/g, (_, name) => encodeURIComponent(form.elements[name].value.trim()));
   const file = form.querySelector("input[type=file]")?.files[0];
-  const body = method === "DELETE" ? undefined : file ?? JSON.stringify(bodyOf(form, submitter, inAddress));
+  const body = method === "DELETE" ? undefined : file ?? JSON.stringify(changesIn(bodyOf(form, submitter, inAddress), form.dataset.saved));
   const response = await fetch(address, { method, body, headers: { "Content-Type": "application/json" } });
   if (!response.ok) return showProblem(form, await response.json());
   if (into) {
