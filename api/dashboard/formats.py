@@ -57,6 +57,12 @@ def pretty(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False, default=str)
 
 
+def compact(value: Any) -> str:
+    """As `pretty`, but JSON that fits on one line stays on it."""
+    line = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+    return line if len(line) <= 100 else pretty(value)
+
+
 def words(code: str) -> str:
     return code.replace("_", " ")
 
@@ -72,6 +78,6 @@ def in_query(value: object) -> str:
 
 
 FILTERS: dict[str, Callable[..., str]] = {
-    **{each.__name__: each for each in (number, score, percent, duration, dollars, ago, pretty, words)},
+    **{each.__name__: each for each in (number, score, percent, duration, dollars, ago, pretty, compact, words)},
     "rfc3339": to_rfc3339,
 }
