@@ -50,6 +50,10 @@ class Entry:
     def levels(self) -> tuple[Level, ...]:
         return self.spec.levels if isinstance(self.spec, type) else (self.spec.level,)
 
+    @property
+    def only_for_suites(self) -> bool:
+        return isinstance(self.spec, JudgeSpec) and self.spec.needs_case
+
     @cached_property
     def params_model(self) -> type[Params]:
         return self.spec if isinstance(self.spec, type) else self.spec.params_model()

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from tracegrade.store.times import DAY, MINUTE, SECOND, to_rfc3339
@@ -79,5 +80,6 @@ def in_query(value: object) -> str:
 
 FILTERS: dict[str, Callable[..., str]] = {
     **{each.__name__: each for each in (number, score, percent, duration, dollars, ago, pretty, compact, words)},
+    "json": partial(json.dumps, ensure_ascii=False),
     "rfc3339": to_rfc3339,
 }

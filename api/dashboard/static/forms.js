@@ -100,7 +100,7 @@ function showProblem(form, { detail, errors = [] }) {
     control?.dispatchEvent(new CustomEvent("mistake", { bubbles: true, detail: message }));
     return control;
   });
-  if (!errors.length || placed.length < errors.length) form.append(note(detail));
+  if (!errors.length || placed.length < errors.length) (form.querySelector("[data-mistakes]") ?? form).append(note(detail));
   form.querySelector("[aria-invalid]")?.focus();
 }
 
@@ -143,18 +143,23 @@ document.addEventListener("submit", async (event) => {
   }
 });
 
-// The children of `data-list="turns"` are `turns[0]`, `turns[1]` and so on. In the same form, `data-add-item` appends
-// a copy of the form's <template>, and `data-remove-item` removes the child that it is in.
-document.addEventListener("click", ({ target }) => {
-  if (!target.matches("[data-add-item], [data-remove-item]")) return;
-  const form = target.form;
-  const list = form.querySelector("[data-list]");
-  if (target.matches("[data-add-item]")) list.append(form.querySelector("template").content.cloneNode(true));
-  else target.closest("[data-list] > *").remove();
+// The children of `data-list="turns"` are `turns[0]`, `turns[1]` and so on. `data-add-item` appends a copy of the
+// <template> that is near it and the list, and `data-remove-item` removes the child that it is in.
+export function renumber(list) {
   [...list.children].forEach((item, index) => {
     for (const control of item.querySelectorAll("[name]")) control.name = control.name.replace(/\[\d+\]/, `[${index}]`);
   });
-  list.lastElementChild?.querySelector("[name]").focus();
+  list.lastElementChild?.querySelector(":is(input, select, textarea):not([type=hidden])")?.focus();
+  list.dispatchEvent(new Event("input", { bubbles: true }));
+}
+
+document.addEventListener("click", ({ target }) => {
+  if (!target.matches("[data-add-item], [data-remove-item]")) return;
+  const near = target.closest(":has([data-list])");
+  const list = near.querySelector("[data-list]");
+  if (target.matches("[data-add-item]")) list.append(near.querySelector("template").content.cloneNode(true));
+  else target.closest("[data-list] > *").remove();
+  renumber(list);
 });
 
 if (sessionStorage.toast) toast(sessionStorage.toast);
