@@ -11,7 +11,7 @@ from tracegrade.store.times import DAY, MINUTE, to_rfc3339
 Model = TypeVar("Model", bound=BaseModel)
 Range = Literal["1h", "24h", "7d", "30d", "all"]
 
-_RANGES: dict[str, int] = {"1h": 60 * MINUTE, "24h": DAY, "7d": 7 * DAY, "30d": 30 * DAY}
+RANGES: dict[str, int] = {"1h": 60 * MINUTE, "24h": DAY, "7d": 7 * DAY, "30d": 30 * DAY}
 
 
 def query_as(model: type[Model], request: Request, **fixed: object) -> Model:
@@ -22,4 +22,4 @@ def query_as(model: type[Model], request: Request, **fixed: object) -> Model:
 
 def start_of(period: Range, now: int) -> str | None:
     """On a whole minute, so that the roll-ups can answer."""
-    return to_rfc3339((now - _RANGES[period]) // MINUTE * MINUTE) if period in _RANGES else None
+    return to_rfc3339((now - RANGES[period]) // MINUTE * MINUTE) if period in RANGES else None
