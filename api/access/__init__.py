@@ -1,0 +1,1 @@
+"""Who may do what: keys, roles, the dashboard's sign-in, and TLS."""
