@@ -8,7 +8,8 @@ from typing import Any
 from tracegrade.api.cli.configuration_file import read_configuration
 from tracegrade.api.cli.connection import Api, Refused, rest_api
 from tracegrade.api.cli.failure import CommandError
-from tracegrade.api.cli.output import counted, dollars, printable
+from tracegrade.api.cli.output import dollars, printable
+from tracegrade.evaluators.rules.wording import counted
 from tracegrade.store.yaml_files import YamlFile
 
 _IN_AN_OBJECT = re.compile(r"(provider|evaluator|monitor)s\[(\d+)\]\.(.+)")

@@ -3,7 +3,8 @@
 from operator import itemgetter
 from typing import Any
 
-from tracegrade.api.cli.output import Column, counted, dollars
+from tracegrade.api.cli.output import Column, dollars
+from tracegrade.evaluators.rules.wording import counted
 
 
 def _field(name: str, **more: Any) -> Column:

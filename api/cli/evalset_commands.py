@@ -13,7 +13,8 @@ import typer
 
 from tracegrade.api.cli.failure import CommandError
 from tracegrade.api.cli.options import DEFAULT_SERVER, AsJson, ServerUrl, option
-from tracegrade.api.cli.output import Column, counted, print_json, print_list, printable
+from tracegrade.api.cli.output import Column, print_json, print_list, printable
+from tracegrade.evaluators.rules.wording import counted
 
 if TYPE_CHECKING:
     from tracegrade.suites.evalsets.model import Evalset

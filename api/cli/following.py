@@ -9,7 +9,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from tracegrade.api.cli.columns import cost, reasons
 from tracegrade.api.cli.connection import Api
 from tracegrade.api.cli.failure import CommandError
-from tracegrade.api.cli.output import counted, print_json, printable
+from tracegrade.api.cli.output import print_json, printable
+from tracegrade.evaluators.rules.wording import counted
 
 _POLL_SECONDS = 0.3
 

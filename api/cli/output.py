@@ -33,10 +33,6 @@ def dollars(amount: float | None) -> str:
     return f"${amount:,.2f}" if amount == 0 or amount >= 0.1 else f"${amount:.6f}".rstrip("0").ljust(5, "0")
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2))
 

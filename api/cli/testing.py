@@ -19,6 +19,7 @@ from tracegrade.api.cli.applying import apply_definitions
 from tracegrade.api.cli.connection import Api, Refused, rest_api
 from tracegrade.api.cli.failure import CommandError
 from tracegrade.api.cli.own_server import own_server, suite_data_dir
+from tracegrade.evaluators.rules.wording import counted
 from tracegrade.store.yaml_files import YamlError
 from tracegrade.suites.evalsets.model import Evalset
 from tracegrade.suites.plan import RunPlan
@@ -98,6 +99,8 @@ def _exit_codes() -> Iterator[None]:
 def _collector(suite: Suite, where: Where) -> Iterator[tuple[Api, dict[str, str]]]:
     """The server's API, and the environment in which the agent exports to it."""
     environment = {"OTEL_BSP_SCHEDULE_DELAY": "200", "OTEL_BLRP_SCHEDULE_DELAY": "200", **os.environ}
+    for callers_key in ("TRACEGRADE_API_KEY", "TRACEGRADE_ADMIN_KEY"):  # the agent can read and repeat its environment
+        environment.pop(callers_key, None)
     options = {"--port": where.port, "--grpc-port": where.grpc_port, "--data-dir": where.data_dir}
     if where.server:
         if given := [name for name, value in options.items() if value is not None]:
@@ -189,7 +192,7 @@ def _progress(total: int) -> Iterator[Callable[[str], None]]:
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task("Replaying", total=total)
         if not console.is_terminal:
-            print(f"Replaying {total:,} {'trial' if total == 1 else 'trials'}.", file=sys.stderr)
+            print(f"Replaying {counted(total, 'trial')}.", file=sys.stderr)
 
         def advance(status: str) -> None:
             counts[status] += 1
