@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tracegrade.collector.model import Message, Trace
-from tracegrade.evaluators.targets import Target, conversation_target, targets
+from tracegrade.collector.model import Message, Trace, error_message
+from tracegrade.evaluators.targets import Level, Target, conversation_target, targets
 from tracegrade.monitors.checks import Check
 from tracegrade.monitors.direct import DirectEvaluation
 from tracegrade.monitors.result import Finding, finding_fields
@@ -72,9 +72,21 @@ def _fault(turn: TracedTurn) -> Fault | None:
     skip = targets(turn.trace, "trace")[0].foregone if turn.trace else None
     if skip and skip.reason == "agent_unavailable":
         return Fault(reason=skip.reason, explanation=skip.explanation)
-    if turn.sent.fault or turn.absence:
+    if (turn.sent.fault or turn.absence) and not _crash(turn):
         return turn.sent.fault or turn.absence
     return Fault(reason=skip.reason, explanation=skip.explanation) if skip and skip.reason != "awaiting_input" else None
+
+
+def _crash(turn: TracedTurn) -> Finding | None:
+    """A 500 may come of an outage. It is the agent's own doing if the run failed after its model had answered."""
+    fault, trace = turn.sent.fault, turn.trace
+    if not (fault and fault.reason == "agent_error" and trace and trace.complete and trace.error):
+        return None
+    if trace.answering_call is None or trace.answering_call.error:
+        return None
+    cause = next(filter(None, map(error_message, trace.spans)), "")[:300]
+    explanation = f"The run failed, though its model answered{': ' if cause else '.'}{cause}\n{fault.explanation}"
+    return _own_finding("agent_crashed", "trace", False, explanation)
 
 
 async def _grade_turn(evaluation: DirectEvaluation, turns: Sequence[TracedTurn], index: int) -> TurnResult:
@@ -86,7 +98,7 @@ async def _grade_turn(evaluation: DirectEvaluation, turns: Sequence[TracedTurn],
         for role, text in (("user", before.sent.case.message), ("assistant", before.trace and before.trace.output))
         if isinstance(text, str)
     ]
-    findings: list[Finding] = []
+    findings = [crash] if (crash := _crash(turn)) else []
     for check in turn.checks:
         own = targets(turn.trace, check.level, check.use.agents)
         findings += await _findings(
@@ -120,13 +132,16 @@ async def _findings(evaluation: DirectEvaluation, check: Check, own: Sequence[Ta
 
 
 def _verified(verification: Verification) -> Finding:
-    passed = verification.exit_code == 0
+    explanation = f"The verify command exited with {verification.exit_code}. {verification.output}"
+    return _own_finding("verify", "session", verification.exit_code == 0, explanation.strip())
+
+
+def _own_finding(name: str, level: Level, passed: bool, explanation: str) -> Finding:
     unset: dict[str, Any] = dict.fromkeys(Finding.model_fields)
     return Finding(
         **unset
-        | {"evaluator": "verify", "evaluator_version": 1, "level": "session", "params": {}, "status": "scored"}
-        | {"score": float(passed), "passed": passed}
-        | {"explanation": f"The verify command exited with {verification.exit_code}. {verification.output}".strip()}
+        | {"evaluator": name, "evaluator_version": 1, "level": level, "params": {}, "status": "scored"}
+        | {"score": float(passed), "passed": passed, "explanation": explanation}
     )
 
 

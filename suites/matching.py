@@ -15,7 +15,8 @@ from tracegrade.suites.replayed import SentTurn
 
 _MOST_TRACES = 5000
 _TRACES = select(
-    *(traces.c.key, traces.c.trace_id, summaries.c.start_time, summaries.c.listing, trace_texts.c.input),
+    *(traces.c.key, traces.c.trace_id, trace_texts.c.input),
+    *(summaries.c.start_time, summaries.c.heard_at, summaries.c.listing),
     (
         exists().where(settled_traces.c.trace_key == traces.c.key) & ~exists().where(unread.c.trace_key == traces.c.key)
     ).label("is_settled"),
@@ -24,7 +25,7 @@ _TRACES = select(
 
 @dataclass(frozen=True, slots=True)
 class Match:
-    by_turn: list[list[Any]]  # each turn's traces that are agent runs, with `key` and `trace_id`
+    by_turn: list[list[Any]]  # each turn's traces that are agent runs, with `key`, `trace_id` and `heard_at`
     bare: list[bool]  # for each turn, whether a trace came that is no agent run
     is_settled: bool
 

@@ -13,7 +13,7 @@ Status = Literal["passed", "failed", "error", "unchecked"]
 
 class Judged(BaseModel):
     status: Status
-    reason: str | None = Field(None, description="Of an error, its code. Of a failure, the evaluator, or `verify`.")
+    reason: str | None = Field(None, description="Of an error, its code. Of a failure, the check that failed.")
     explanation: str | None = Field(None, description="Of an error, the likely cause. Of a failure, what was wrong.")
     findings: list[Finding] = []
 

@@ -22,7 +22,7 @@ from tracegrade.suites.replayed import Fault, LastAnswer, Replayed
 from tracegrade.suites.results import TrialResult
 
 _SETTLING_SECONDS = 120
-_FOR_A_CAUSE_SECONDS = 7  # after a reply that was an error: one export interval, for a trace that may say why
+_EXPORT_SECONDS = 7  # for what an agent still holds when it replies: SDKs export every 5 s
 _NEVER_RAN = ("agent_unreachable", "agent_refused")
 
 
@@ -54,10 +54,10 @@ class Trials:
 
     async def _traced(self, run_id: int, replayed: Replayed) -> tuple[PlannedTrial, list[TracedTurn], list[Check]]:
         planned = await asyncio.to_thread(self._planned, run_id, replayed)
-        started = time.monotonic()
+        started, replied_at = time.monotonic(), self.clock()
         while True:
             match = await asyncio.to_thread(self._match, planned, replayed)
-            if (left := started + _patience(match, replayed) - time.monotonic()) <= 0:
+            if (left := started + _patience(match, replayed, replied_at) - time.monotonic()) <= 0:
                 return planned, *await asyncio.to_thread(self._read, match, replayed)
             await self.more_settled(left)
 
@@ -114,17 +114,16 @@ class Trials:
             runs.record_trial(connection, run_id, result)
 
 
-def _patience(match: Match, replayed: Replayed) -> float:
+def _patience(match: Match, replayed: Replayed, replied_at: int) -> float:
     """How long in all to wait, as things stand."""
     if not match.is_settled:
         return replayed.wait + _SETTLING_SECONDS
     awaited = (turn.fault for turn, found in zip(replayed.turns, match.by_turn, strict=True) if not found)
-    waits = (
-        replayed.wait
-        if fault is None
-        else 0
-        if fault.reason in _NEVER_RAN
-        else min(replayed.wait, _FOR_A_CAUSE_SECONDS)
-        for fault in awaited
-    )
+    one_export = min(replayed.wait, _EXPORT_SECONDS)
+    # After a reply that was an error, a trace may say why.
+    waits = [replayed.wait if fault is None else 0 if fault.reason in _NEVER_RAN else one_export for fault in awaited]
+    # With no span above its steps, the first steps of a slow turn settle as if they were all of it.
+    heard_at = [row.heard_at for found in match.by_turn[-1:] for row in found]
+    if heard_at and max(heard_at) < replied_at - SECOND:
+        waits.append(one_export)
     return max(waits, default=0)

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from subprocess import DEVNULL, PIPE
 
 import httpx
 
@@ -12,6 +13,7 @@ from tracegrade.suites.replay.commands import CannotRun, Commands, Running
 from tracegrade.suites.replay.definition import Agent
 
 _POLL_SECONDS = 0.05
+_STOP_GROUP_AT_END_OF_INPUT = 'read -r line; kill -s TERM -- "-$1" && sleep 5 && kill -s KILL -- "-$1"'
 
 
 @asynccontextmanager
@@ -21,7 +23,7 @@ async def started(agent: Agent, commands: Commands, client: httpx.AsyncClient) -
         cause = "Something already listens at agent.url, so the suite would not test what agent.start runs. Stop it."
         raise AgentFault("agent_not_started", cause)
     try:
-        async with commands.running(agent.start, {}) as running:
+        async with commands.running(agent.start, {}) as running, _tied_to_this_process(running):
             deadline = time.monotonic() + agent.start_timeout_seconds
             while not (await _is_listening(agent) and await _says_ready(agent, client)):
                 if code := running.process.returncode:  # with 0, it may have left the agent in the background
@@ -33,6 +35,20 @@ async def started(agent: Agent, commands: Commands, client: httpx.AsyncClient) -
             yield running
     except CannotRun as error:
         raise AgentFault("agent_not_started", str(error)) from None
+
+
+@asynccontextmanager
+async def _tied_to_this_process(running: Running) -> AsyncIterator[None]:
+    """Even if this process is killed, the agent must not keep its port from the next run."""
+    command = ["sh", "-c", _STOP_GROUP_AT_END_OF_INPUT, "sh", str(running.process.pid)]
+    guard = await asyncio.create_subprocess_exec(
+        *command, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True
+    )
+    try:
+        yield
+    finally:
+        guard.kill()
+        await guard.wait()
 
 
 async def _is_listening(agent: Agent) -> bool:

@@ -123,8 +123,9 @@ def read_suite(path: Path) -> Suite:
     def interpret(location: Location, written: str, value: Any) -> Any:
         match location:
             case ("agent", "headers", _) | ("agent", "url" | "ready_url") | ("agent", "request", *_) if "${" in written:
-                is_secret = location[1] in ("headers", "request")
-                return _VARIABLE.sub(lambda match: _variable(match, secrets if is_secret else []), written)
+                # A URL's host and port are needed in messages. Its query may hold a key.
+                public = len(written.partition("?")[0]) if location[1] in ("url", "ready_url") else 0
+                return _VARIABLE.sub(lambda match: _variable(match, [] if match.start() < public else secrets), written)
             case ("agent", name, *_) | ("threads", _, name, *_) | (name, *_) if name in _COMMANDS:
                 return None if value is None else written
             case (

@@ -26,7 +26,11 @@ def log_line(text: str) -> str:
 
 
 def clipped(text: str, longest: int) -> str:
-    return text if len(text) <= longest else f"{text[:longest]}... ({len(text) - longest:,} more characters)"
+    """Its end is kept too, since that is where a traceback names the cause."""
+    if len(text) <= longest:
+        return text
+    end = longest // 3
+    return f"{text[: longest - end]}... ({len(text) - longest:,} more characters) ...{text[-end:]}"
 
 
 def call_lines(steps: Sequence[Call | list[Call]] | None) -> tuple[str, ...]:

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -196,6 +197,58 @@ def test_what_could_not_be_evaluated_is_neither_a_pass_nor_a_failure(run, server
     assert "lost-tutor" in outcome.trials["unlinked"]["explanation"]
     assert "it has text" in outcome.trials["other shape"]["explanation"]
     assert "hunter2" not in outcome.printed + str(outcome.report)
+
+
+def test_a_run_that_crashes_after_its_model_answered_is_a_regression(run, server, agent):
+    def script(asked):
+        trace = asked.trace(tools=["sumTool"])
+        if asked.body["message"] != "gateway":
+            trace.spans[0].status.code, trace.spans[0].status.message = 2, "Recursion limit of 8 reached"
+        if asked.body["message"] == "no model":
+            del trace.spans[1:]
+        server.send(trace.export())
+        return Raw("Internal Server Error", 500)
+
+    agent.script = script
+    outcome = run(threads=[SUM | {"id": each, "message": each} for each in ("loop", "gateway", "no model")])
+
+    assert list(outcome.ends.values()) == [("failed", "agent_crashed"), *[("error", "agent_error")] * 2]
+    assert (outcome.code, "Recursion limit of 8" in outcome.printed) == (1, True)
+
+
+def test_a_slow_turn_is_not_graded_on_its_first_steps(run, server, agent):
+    def script(asked):
+        first, last = asked.trace(), asked.trace(tools=["sumTool"])
+        server.send(first.export())
+        server.scores(first.id)
+        time.sleep(1.2)  # a slow step
+        threading.Timer(0.5, server.send, [last.export()]).start()  # the exporter's next batch
+        return {"response": "It is 5."}
+
+    agent.script = script
+    outcome = run(trace_timeout_seconds=3)
+    assert outcome.code == 0, outcome.printed
+
+
+def test_a_key_in_the_url_is_masked(run, agent):
+    agent.script = lambda asked: Raw(f"Cannot POST {asked.path}", 404)
+    outcome = run(asking={"url": agent.url + "?code=${AGENT_AUTH}"}, variables={"AGENT_AUTH": "hunter2-hunter2"})
+    assert "/chat?code=[masked]" in outcome.trials["sum"]["explanation"]
+
+
+def test_a_started_agent_does_not_outlive_a_killed_run(run, tmp_path):
+    def is_listening():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    port = free_port()
+    listen = f"import socket, time; held = socket.create_server(('127.0.0.1', {port}), backlog=999); time.sleep(90)"
+    asking = {"url": f"http://127.0.0.1:{port}", "start": [sys.executable, "-c", listen]}
+    with subprocess.Popen(run.command(asking=asking, setup="touch began")) as process:
+        eventually((tmp_path / "began").exists)
+        assert is_listening()
+        process.kill()
+    eventually(lambda: not is_listening())
 
 
 def test_an_agent_that_is_not_there_is_exit_3(run):

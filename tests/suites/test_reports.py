@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tests.support.suite_runs import SUM, a_finding, a_report, a_trial, a_turn, trials_of
 from tracegrade.suites.reports import html_page, junit_xml, print_report
-from tracegrade.suites.reports.wording import percent
+from tracegrade.suites.reports.wording import clipped, percent
 
 PIECES = ["::error::x", "##[group]", "##vso[task]", "\x1b[2J", "\x9b", "[red]", "\n", "\r", "\0", "\ufffe", "\u2028"]
 PIECES += [" ", "\xa0", "w" * 70, "<script>", '"><img src=x>', "]]>", "&", "{{ 1 }}", "é😀"]
@@ -172,3 +172,8 @@ def test_the_page_fetches_nothing_and_puts_failures_first():
     assert re.search(
         r"<details><summary>Prompt and reply of tone</summary>((?!</details>).)*Is it polite\?", page, re.S
     )
+
+
+def test_a_long_text_keeps_its_end_where_a_traceback_names_the_cause():
+    shown = clipped("Traceback" + " frame" * 500 + " KeyError: 'city'", 400)
+    assert (shown.startswith("Traceback"), shown.endswith("KeyError: 'city'"), len(shown) < 450) == (True, True, True)
