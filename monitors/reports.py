@@ -34,6 +34,10 @@ class Figures(Tally):
     pass_rate: float | None
     pass_rate_interval: tuple[float, float] | None = Field(description="Wilson's 95% interval.")
 
+    @property
+    def passes(self) -> int:
+        return round(self.scored * (self.pass_rate or 0))
+
 
 class Group(BaseModel):
     value: str | None = Field(description="The agent, model, version or environment. Null where none was recorded.")
