@@ -126,7 +126,10 @@ def describe_trace(stored: StoredTrace, trace: model.Trace) -> TraceDetail:
             _part(ToolCall, c, arguments=_strict(c.arguments), result=_strict(c.result)) for c in trace.tool_calls
         ],
         retrievals=[_part(Retrieval, retrieval) for retrieval in trace.retrievals],
-        spans=[_span(span, position(span.resource, resources), position(span.scope, scopes)) for span in trace.spans],
+        spans=[
+            describe_span(span, position(span.resource, resources), position(span.scope, scopes))
+            for span in trace.spans
+        ],
         resources=[_attributes(resource) for _, resource in resources.values()],
         scopes=[{"name": s.name, "version": s.version, "attributes": _attributes(s)} for _, s in scopes.values()],
     )
@@ -140,7 +143,7 @@ def _part(shape: type[Shape], source: Any, **given: Any) -> Shape:
     return _from_attributes(shape, source, span_id=source.span.id.hex(), **given)
 
 
-def _span(span: model.Span, resource: int, scope: int) -> Span:
+def describe_span(span: model.Span, resource: int, scope: int) -> Span:
     raw = span.raw
     events = [
         {"name": e.name, "time_unix_nano": str(e.time), "attributes": _strict(e.attributes), "body": _strict(e.body)}

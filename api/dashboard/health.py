@@ -1,0 +1,91 @@
+"""The figures and charts of the overview, all read from running totals."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sqlalchemy import Connection
+
+from tracegrade.api.dashboard import formats
+from tracegrade.api.dashboard.charts import Frame, Point
+from tracegrade.api.dashboard.queries import RANGES, Range
+from tracegrade.api.dashboard.rendering import link
+from tracegrade.collector.traffic import Traffic, TrafficRequest, list_traffic
+from tracegrade.monitors.reports import Figures, SeriesRequest, SummaryRequest, summary, time_series
+from tracegrade.store.times import BUCKET_SECONDS, DAY, MINUTE, SECOND, BucketSize, to_rfc3339
+
+_MOST_BUCKETS = 200
+_LONGEST = 999 * DAY  # one page of days
+
+
+@dataclass(frozen=True, slots=True)
+class Period:
+    """Whole buckets, so that a count agrees with the list that it links to."""
+
+    first: int
+    end: int
+    bucket: BucketSize
+
+    @property
+    def width(self) -> int:
+        return BUCKET_SECONDS[self.bucket] * SECOND
+
+    @property
+    def bounds(self) -> dict[str, str]:
+        return {"since": to_rfc3339(self.first), "until": to_rfc3339(self.end)}
+
+    def frame(self, top: float = 1) -> Frame:
+        return Frame(self.first, self.end, top)
+
+    def name_of(self, start: int) -> str:
+        return to_rfc3339(start)[: 10 if self.bucket == "day" else 16].replace("T", " ")
+
+
+class Trend(NamedTuple):
+    monitor: str
+    evaluators: list[Figures]
+    points: list[Point]
+
+
+def fitting_range(active: Sequence[int], now: int) -> Range:
+    """The shortest range that holds all the traffic, up to a week. `active` are minutes that had some."""
+    if not active:
+        return "24h"
+    if max(active) < now - RANGES["7d"] or min(active) > now:
+        return "all"
+    return "1h" if min(active) >= now - RANGES["1h"] else "24h" if min(active) >= now - RANGES["24h"] else "7d"
+
+
+def period_of(chosen: Range, active: Sequence[int], now: int) -> Period:
+    if chosen == "all":
+        last = max(active, default=now)
+        first = max(min(min(active, default=now), last - 30 * MINUTE), last - _LONGEST, 0)
+    else:
+        first, last = now - RANGES[chosen], now
+    buckets = (size for size, seconds in BUCKET_SECONDS.items() if last - first < _MOST_BUCKETS * seconds * SECOND)
+    width = BUCKET_SECONDS[bucket := next(buckets, "day")] * SECOND
+    return Period(first - first % width, last - last % width + width, bucket)
+
+
+def traffic_of(connection: Connection, service: str, period: Period) -> list[Point]:
+    """A point's `low` is its failed runs."""
+
+    def point(bucket: Traffic) -> Point:
+        title = f"{period.name_of(bucket.start)}: {bucket.traces:,} traces, {bucket.failed:,} failed"
+        href = link("traces", service=service, **Period(bucket.start, bucket.start + period.width, "day").bounds)
+        return Point(bucket.start, bucket.traces, bucket.failed, title=title, href=href)
+
+    request = TrafficRequest.model_validate({"bucket": period.bucket, **period.bounds})
+    return list(map(point, list_traffic(connection, service, request).items))
+
+
+def trend_of(connection: Connection, monitor: str, period: Period) -> Trend:
+    """The line pools its evaluators. Their results on one trace are not independent, so it has no interval."""
+    request = SeriesRequest.model_validate({"bucket": period.bucket, **period.bounds})
+    points = []
+    for bucket in time_series(connection, monitor, request).items:
+        if scored := sum(each.scored for each in bucket.evaluators):
+            rate = sum(each.scored * (each.pass_rate or 0) for each in bucket.evaluators) / scored
+            title = f"{period.name_of(bucket.start)}: {formats.percent(rate)} of {scored:,} results passed"
+            points.append(Point(bucket.start + period.width // 2, rate, title=title))
+    return Trend(monitor, summary(connection, monitor, SummaryRequest.model_validate(period.bounds)).evaluators, points)
