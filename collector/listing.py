@@ -1,5 +1,6 @@
 """Lists of traces and services."""
 
+from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
 
 from msgspec import msgpack, structs
@@ -84,6 +85,13 @@ def trace_query(
         *wanted.conditions(connection, index, already_met=leading),
     )
     return TraceQuery(query, [index.c.start_time, index.c.trace_key])
+
+
+def rows_by_id(connection: Connection, trace_ids: Iterable[str]) -> dict[str, TraceRow]:
+    """Those of a few traces that are still stored."""
+    wanted = traces.c.trace_id.in_([bytes.fromhex(trace_id) for trace_id in trace_ids])
+    rows = connection.execute(trace_query(connection, TraceFilter(), TimeRange()).select.where(wanted))
+    return {row.trace_id.hex(): TraceRow(**row_fields(row)) for row in rows}
 
 
 def has_rare_tag(connection: Connection, wanted: TraceFilter) -> bool:
