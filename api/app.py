@@ -1,32 +1,37 @@
 """The HTTP application: OTLP, REST and the health checks on one port."""
 
-from ipaddress import ip_address
-
 from fastapi import FastAPI
 from starlette.types import ASGIApp
 
 from tracegrade import __version__
+from tracegrade.api.access.gate import Gate
+from tracegrade.api.access.http import DECLARED_KEY, guard_every_route
 from tracegrade.api.context import Context
 from tracegrade.api.dashboard.site import add_dashboard
-from tracegrade.api.guards import RestGuard, anyone, foreign_caller
+from tracegrade.api.guards import BodyLimit
 from tracegrade.api.problems import MEDIA_TYPE, Problem, answer_errors_as_problems
 from tracegrade.api.routes import (
     alerts,
     as_code,
+    calibration,
     evalsets,
     evaluators,
+    exports,
+    feedback,
     health,
+    keys,
     monitors,
     providers,
     suite_history,
     suite_runs,
     traces,
+    webhooks,
 )
 from tracegrade.collector.ingest import Ingest
 from tracegrade.collector.otlp.http import OtlpReceiver
 
 
-def build_app(context: Context, ingest: Ingest, listening_on: str) -> ASGIApp:
+def build_app(context: Context, ingest: Ingest, gate: Gate) -> ASGIApp:
     rest = FastAPI(
         title="Tracegrade",
         version=__version__,
@@ -48,8 +53,13 @@ def build_app(context: Context, ingest: Ingest, listening_on: str) -> ASGIApp:
         suite_runs,
         suite_history,
         alerts,
+        webhooks,
+        exports,
+        keys,
+        feedback,
+        calibration,
     ):
-        rest.include_router(module.router, prefix="/api/v1")
+        rest.include_router(module.router, prefix="/api/v1", dependencies=[DECLARED_KEY])
     add_dashboard(rest)
-    objection = foreign_caller if ip_address(listening_on).is_loopback else anyone
-    return OtlpReceiver(RestGuard(rest, objection), ingest, context.refusals, objection)
+    guard_every_route(rest, gate)
+    return OtlpReceiver(BodyLimit(rest), ingest, context.refusals, gate.admit_export)

@@ -24,8 +24,13 @@ class Settings(BaseSettings):
     orphan_seconds: float = Field(30, ge=0, le=86400)
     session_idle_seconds: float = Field(300, ge=0, le=30 * 86400)
     secret_key: str | None = Field(None, min_length=16, repr=False)
+    require_keys: bool = False
+    admin_key: str | None = Field(None, min_length=16, pattern=r"^[!-~]+$", repr=False)
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
     max_request_mib: int = Field(64, ge=1, le=256)
     session_attributes: Annotated[list[str], NoDecode] = []
+    public_url: str | None = Field(None, pattern=r"^https?://[^\s<>|?#@/]+(/[^\s<>|?#]*)?$", max_length=256)
 
     @field_validator("session_attributes", mode="before")
     @classmethod

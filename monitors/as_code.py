@@ -1,7 +1,8 @@
-"""Providers, evaluators and monitors as one document: make the server match it, or write it from the server."""
+"""Providers, evaluators, monitors and webhooks as one document: make the server match it, or write it out."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from operator import not_
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
@@ -29,6 +30,14 @@ from tracegrade.monitors.providers import (
 )
 from tracegrade.monitors.runs import latest_run
 from tracegrade.monitors.tables import monitors
+from tracegrade.monitors.webhooks.deliveries import WEBHOOKS
+from tracegrade.monitors.webhooks.management import (
+    NamedWebhook,
+    changed_fields,
+    create_webhook,
+    replace_webhook,
+    webhook_outlines,
+)
 from tracegrade.store.database import Database
 from tracegrade.store.errors import Conflict, Invalid
 from tracegrade.store.vault import Sealed, Vault
@@ -43,12 +52,14 @@ class NamedProvider(ProviderEdit):
 class LeftOut(BaseModel):
     secrets: dict[str, list[str]] = Field(description="By provider, such as `api_key` and `headers.X-Team`.")
     paused: list[str] = Field(description="The monitors that are paused. Applying neither pauses nor resumes.")
+    webhook_secrets: dict[str, list[str]] = Field({}, description="By webhook.", exclude_if=not_)
 
 
 class Configuration(Definition):
     providers: list[NamedProvider] = Field(default_factory=list, max_length=1000)
     evaluators: list[NewEvaluator] = Field(default_factory=list, max_length=1000)
     monitors: list[MonitorDefinition] = Field(default_factory=list, max_length=1000)
+    webhooks: list[NamedWebhook] = Field(default_factory=list, max_length=1000)
     left_out: LeftOut | None = Field(None, description="Ignored, so that an export can be applied as it is.")
 
 
@@ -56,11 +67,12 @@ class Export(BaseModel):
     providers: list[dict[str, Any]]
     evaluators: list[dict[str, Any]]
     monitors: list[dict[str, Any]]
+    webhooks: list[dict[str, Any]] = Field([], exclude_if=not_)
     left_out: LeftOut
 
 
 class Change(BaseModel):
-    kind: Literal["provider", "evaluator", "monitor"]
+    kind: Literal["provider", "evaluator", "monitor", "webhook"]
     name: str
     action: Literal["created", "updated", "unchanged"]
     fields: list[str] = Field([], description="Those that an update changes.")
@@ -118,6 +130,9 @@ def _apply_all(
     for index, monitor in _numbered("monitors", wanted.monitors):
         with _at(f"monitors[{index}]"):
             changes.append(_apply_monitor(connection, monitor, now))
+    for index, webhook in _numbered("webhooks", wanted.webhooks):
+        with _at(f"webhooks[{index}]"):
+            changes.append(_apply_webhook(connection, vault, webhook, now))
     return changes
 
 
@@ -126,6 +141,7 @@ def export(connection: Connection) -> Export:
     names = sorted(provider_names(connection))
     custom = sorted((entry for entry in all_entries(connection) if not entry.builtin), key=lambda entry: entry.name)
     stored = sorted(select_monitors(connection), key=lambda monitor: monitor.name)
+    outlines = webhook_outlines(connection)
     return Export(
         providers=[
             {"name": name} | _brief(provider_named(connection, name), "sealed", "health_name") for name in names
@@ -136,9 +152,11 @@ def export(connection: Connection) -> Export:
             | {"evaluators": [_brief(_shortest(connection, use)) for use in monitor.definition.evaluators]}
             for monitor in stored
         ],
+        webhooks=[{"name": name} | _brief(settings) for name, settings, _ in outlines],
         left_out=LeftOut(
             secrets={name: secrets for name in names if (secrets := secret_names(connection, name))},
             paused=[monitor.name for monitor in stored if monitor.paused],
+            webhook_secrets={name: secrets for name, _, secrets in outlines},
         ),
     )
 
@@ -209,6 +227,15 @@ def _apply_monitor(connection: Connection, wanted: MonitorDefinition, now: int) 
     run = edit_monitor(connection, name, MonitorEdit(**changed), now).last_run
     starts_run = (run and run.id) != (earlier and earlier.id)
     return Change(kind="monitor", name=name, action="updated", fields=list(changed), starts_run=starts_run)
+
+
+def _apply_webhook(connection: Connection, vault: Vault, wanted: NamedWebhook, now: int) -> Change:
+    if (stored := WEBHOOKS.find(connection, wanted.name)) is None:
+        create_webhook(connection, vault, wanted)  # a secret that it makes is not shown: this output ends up in logs
+        return Change(kind="webhook", name=wanted.name, action="created")
+    if fields := changed_fields(vault, stored, wanted):
+        replace_webhook(connection, vault, wanted.name, wanted, now)
+    return Change(kind="webhook", name=wanted.name, action="updated" if fields else "unchanged", fields=fields)
 
 
 def _brief(model: BaseModel, *without: str) -> dict[str, Any]:

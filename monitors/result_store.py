@@ -1,4 +1,4 @@
-"""The one way in which results change. It keeps the totals and each trace's overall score in step with them."""
+"""The one way in which results change. It keeps the totals, the exports and each trace's score in step."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -8,6 +8,8 @@ from typing import Any
 from sqlalchemy import Connection, select
 
 from tracegrade.collector.tables import summaries
+from tracegrade.monitors.exports.counts import add_to_counts
+from tracegrade.monitors.exports.outbox import enqueue_results
 from tracegrade.monitors.result import ResultRow
 from tracegrade.monitors.tables import results, trace_scores
 from tracegrade.monitors.totals import GROUP_COLUMNS, add_to_totals
@@ -51,6 +53,8 @@ def replace_results(
     delete_where_in(connection, results.c.id, removed)
     insert_rows(connection, results, added, columns=ResultRow._fields)
     add_to_totals(connection, monitor_id, added, removed.values())
+    add_to_counts(connection, monitor_id, added, removed.values())
+    enqueue_results(connection, monitor_id, added)
 
     by_trace: dict[int, list[Any]] = defaultdict(list)
     standing: list[Any] = [*(row for row in stored if row.id not in removed), *added]

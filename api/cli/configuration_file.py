@@ -9,10 +9,11 @@ from typing import Any
 from tracegrade.api.cli.failure import CommandError
 from tracegrade.store.yaml_files import Location, YamlError, YamlFile, read_yaml, to_yaml
 
-SECTIONS = ("providers", "evaluators", "monitors")
+SECTIONS = ("providers", "evaluators", "monitors", "webhooks")
 # The fields of `Credentials`, which a client cannot import without the trace model. A test keeps the two alike.
 SECRET_FIELDS = ("api_key", "headers", "aws_access_key_id", "aws_secret_access_key", "aws_session_token")
 
+_SECRETS = {"providers": SECRET_FIELDS, "webhooks": ("url", "headers", "secret")}
 _PROSE_FIELDS = ("prompt", "source", "description")
 _TEXT_FIELDS = ("name", "model", "api_version", *_PROSE_FIELDS)
 _VARIABLE = re.compile(r"\$(?P<escape>\$?)\{(?P<name>[A-Za-z_][A-Za-z0-9_]*)\}")
@@ -25,30 +26,33 @@ def read_configuration(path: Path) -> YamlFile:
     except YamlError as error:
         raise CommandError(str(error)) from None
     if not isinstance(file.data, dict):
-        raise CommandError(f"{path}: Give one or more of the lists `providers:`, `evaluators:` and `monitors:`.")
+        raise CommandError(
+            f"{path}: Give one or more of the lists `providers:`, `evaluators:`, `monitors:`, `webhooks:`."
+        )
     # A heading with nothing under it is an empty list, and an x- key is a place to keep anchors.
     file.data = {key: [] if value is None else value for key, value in file.data.items() if not key.startswith("x-")}
     return file
 
 
 def configuration_text(export: Any) -> str:
-    secrets, paused = export["left_out"]["secrets"], export["left_out"]["paused"]
+    left_out, paused = export["left_out"], export["left_out"]["paused"]
+    secrets = {"providers": left_out["secrets"], "webhooks": left_out.get("webhook_secrets", {})}
     parts = []
-    for section in SECTIONS:
+    for section in filter(export.__contains__, SECTIONS):
         parts.append(f"{section}:\n" if export[section] else f"{section}: []\n")
         for each in export[section]:
             name = each["name"]
             if section == "monitors" and name in paused:
                 parts.append("# This monitor is paused. On another server it would start active.\n")
             parts.append(to_yaml([{key: v if key in _PROSE_FIELDS else _escaped(v) for key, v in each.items()}]))
-            if section == "providers" and name in secrets:
-                parts.append(_secrets_comment(name, secrets[name]))
+            if names := secrets.get(section, {}).get(name):
+                parts.append(_secrets_comment(name, names))
     return "".join(parts)
 
 
 def _interpret(location: Location, written: str, value: Any) -> Any:
     match location:
-        case ("providers", _, field, *_) if field in SECRET_FIELDS:
+        case (str(section), _, field, *_) if field in _SECRETS.get(section, ()):
             _require_value(written, value)
             if "${" in _VARIABLE.sub("", written):
                 raise ValueError("Write a variable as ${NAME}, with only letters, digits and '_'.")
@@ -64,6 +68,8 @@ def _interpret(location: Location, written: str, value: Any) -> Any:
         case ("monitors", _, "filter", field):
             _require_value(written, value)
             value = value if value is None or field == "error" else written
+        case ("webhooks", _, "kinds" | "services" | "environments", _) if value is not None:
+            value = written
         case (_, _, field) if field in _TEXT_FIELDS and value is not None:
             value = written
     return _VARIABLE.sub(_literal, value) if isinstance(value, str) else value
@@ -88,7 +94,8 @@ def _from_environment(match: re.Match[str]) -> str:
 def _literal(match: re.Match[str]) -> str:
     if not match["escape"]:
         raise ValueError(
-            f"Variables are filled in only in a provider's secrets. For the text itself, write ${match[0]}."
+            f"Variables are filled in only in a provider's secrets, and a webhook's. "
+            f"For the text itself, write ${match[0]}."
         )
     return match[0][1:]
 
@@ -101,11 +108,11 @@ def _escaped(value: Any) -> Any:
     return _VARIABLE.sub(r"$\g<0>", value) if isinstance(value, str) else value
 
 
-def _secrets_comment(provider: str, secrets: list[str]) -> str:
+def _secrets_comment(owner: str, secrets: list[str]) -> str:
     wanted: dict[str, Any] = {}
     for secret in secrets:
         field, _, key = secret.partition(".")
-        variable = "${" + re.sub(r"\W|^(?=\d)", "_", f"{provider}_{key or field}").upper() + "}"
+        variable = "${" + re.sub(r"\W|^(?=\d)", "_", f"{owner}_{key or field}").upper() + "}"
         wanted[field] = {**wanted.get(field, {}), key: variable} if key else variable
     lines = ["Secrets are not exported. This server keeps its own; on another, give:", *to_yaml(wanted).splitlines()]
     return "".join(f"  # {line}\n" for line in lines)

@@ -1,7 +1,7 @@
 """The commands that list what the server holds."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -18,7 +18,7 @@ Passed = Annotated[bool | None, typer.Option("--passed/--failed", help="By the v
 LimitOrAll = Annotated[int | None, typer.Option(min=1, metavar="N", help="The most to list.", show_default="all")]
 
 
-def _list(route: Sequence[str], shown: Sequence[Column], server: str, as_json: bool, **query: Any) -> None:
+def show_list(route: Sequence[str], shown: Sequence[Column], server: str, as_json: bool, **query: Any) -> None:
     from tracegrade.api.cli.connection import rest_api
 
     with rest_api(server) as api:
@@ -52,31 +52,31 @@ def traces(
         name, equals, value = pair.partition("=")
         if not (name and equals) or query.setdefault(f"attr.{name}", value) != value:
             raise CommandError("--attr: Give NAME=VALUE, with one value for each name.", exit_code=2)
-    _list(["traces"], columns.TRACES, **query)
+    show_list(["traces"], columns.TRACES, **query)
 
 
 @commands.command()
 def monitors(limit: LimitOrAll = None, as_json: AsJson = False, server: ServerUrl = DEFAULT_SERVER) -> None:
     """List monitors, with last run, budget and provider health."""
-    _list(["monitors"], columns.MONITORS, server, as_json, limit=limit)
+    show_list(["monitors"], columns.MONITORS, server, as_json, limit=limit)
 
 
 @commands.command()
 def evaluators(limit: LimitOrAll = None, as_json: AsJson = False, server: ServerUrl = DEFAULT_SERVER) -> None:
     """List built-in and custom evaluators."""
-    _list(["evaluators"], columns.EVALUATORS, server, as_json, limit=limit)
+    show_list(["evaluators"], columns.EVALUATORS, server, as_json, limit=limit)
 
 
 @commands.command()
 def providers(limit: LimitOrAll = None, as_json: AsJson = False, server: ServerUrl = DEFAULT_SERVER) -> None:
     """List providers, with their prices and health."""
-    _list(["providers"], columns.PROVIDERS, server, as_json, limit=limit)
+    show_list(["providers"], columns.PROVIDERS, server, as_json, limit=limit)
 
 
 @commands.command()
 def runs(monitor: MonitorName, limit: Limit = 50, as_json: AsJson = False, server: ServerUrl = DEFAULT_SERVER) -> None:
     """List a monitor's runs, newest first."""
-    _list(["monitors", monitor, "runs"], columns.RUNS, server, as_json, limit=limit)
+    show_list(["monitors", monitor, "runs"], columns.RUNS, server, as_json, limit=limit)
 
 
 @commands.command()
@@ -91,14 +91,22 @@ def scores(
     passed: Passed = None,
     since: Since = None,
     until: Until = None,
-    limit: Limit = 50,
+    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="The most to list.", show_default="50")] = None,
+    format: Annotated[Literal["csv", "jsonl"] | None, option("Export all of them, or --limit.", "csv|jsonl")] = None,
     as_json: AsJson = False,
     server: ServerUrl = DEFAULT_SERVER,
 ) -> None:
     """List the results of a monitor, or of one trace."""
     filters = {name: context.params[name] for name in ("evaluator", "status", "reason", "passed", "since", "until")}
-    if monitor and trace is None and wait is None:
-        _list(["monitors", monitor, "scores"], columns.MONITOR_RESULTS, server, as_json, limit=limit, **filters)
+    if format and (as_json or trace or wait or not monitor):
+        raise CommandError("--format: Give it with MONITOR, and without --json or --trace.", exit_code=2)
+    if format and monitor:
+        from tracegrade.api.cli.exporting import print_results
+
+        print_results(server, monitor, format, limit=limit, **filters)
+    elif monitor and trace is None and wait is None:
+        limit = limit or 50
+        show_list(["monitors", monitor, "scores"], columns.MONITOR_RESULTS, server, as_json, limit=limit, **filters)
     elif trace and monitor is None and set(filters.values()) == {None}:
         _show_trace_scores(server, trace, wait, as_json)
     else:

@@ -7,7 +7,15 @@ import typer
 from typer.core import TyperGroup
 
 from tracegrade import __version__
-from tracegrade.api.cli import as_code_commands, evalset_commands, list_commands, run_commands, suite_commands
+from tracegrade.api.cli import (
+    alert_commands,
+    as_code_commands,
+    evalset_commands,
+    key_commands,
+    list_commands,
+    run_commands,
+    suite_commands,
+)
 from tracegrade.api.cli.failure import CommandError
 from tracegrade.api.cli.options import DEFAULT_SERVER, ServerUrl
 from tracegrade.api.cli.output import printable
@@ -26,7 +34,15 @@ class _Commands(TyperGroup):
 app = typer.Typer(
     cls=_Commands, no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
 )
-for module in (suite_commands, as_code_commands, list_commands, run_commands, evalset_commands):
+for module in (
+    suite_commands,
+    as_code_commands,
+    list_commands,
+    alert_commands,
+    run_commands,
+    evalset_commands,
+    key_commands,
+):
     app.add_typer(module.commands)
 
 
@@ -57,6 +73,11 @@ def serve(
     grpc_port: Annotated[int | None, _setting("For OTLP/gRPC. 0 takes a free one.", "4317", "PORT")] = None,
     data_dir: Annotated[Path | None, _setting("Where the SQLite file is kept.", "./tracegrade-data", "DIR")] = None,
     database_url: Annotated[str | None, _setting("postgresql://USER:PASSWORD@HOST/NAME", "SQLite", "URL")] = None,
+    require_keys: Annotated[
+        bool | None, typer.Option("--require-keys", help="Need keys on loopback too, as behind a local proxy.")
+    ] = None,
+    tls_cert: Annotated[Path | None, _setting("A PEM certificate chain, for both ports.", "no TLS", "FILE")] = None,
+    tls_key: Annotated[Path | None, _setting("Its PEM private key.", "no TLS", "FILE")] = None,
     settle_seconds: Annotated[float | None, _setting("Quiet before a whole trace is scored.", "6", "SECONDS")] = None,
     orphan_seconds: Annotated[float | None, _setting("The same, if a parent span is missing.", "30", "SECONDS")] = None,
     session_idle_seconds: Annotated[
@@ -66,6 +87,7 @@ def serve(
     session_attributes: Annotated[
         str | None, _setting("More attributes that hold a session id, with commas between.", "none", "NAMES")
     ] = None,
+    public_url: Annotated[str | None, _setting("Where users reach it, for links in alerts.", "no links", "URL")] = None,
 ) -> None:
     """Start the server. Each option can also be set as TRACEGRADE_<NAME>."""
     from tracegrade.api import server

@@ -1,11 +1,12 @@
 """The routes outside /api/v1."""
 
 from fastapi import APIRouter, HTTPException, Response
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel, Field
 
 from tracegrade import __version__
 from tracegrade.api.context import Server
+from tracegrade.api.metrics import exposition
 from tracegrade.collector.refusals import Refusal
 from tracegrade.collector.settling import last_settled_seq
 
@@ -47,6 +48,6 @@ def readyz(server: Server) -> Health:
 
 
 @router.get("/metrics", response_class=Response)
-def metrics() -> Response:
-    """Counters in Prometheus's text format."""
-    return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
+def metrics(server: Server) -> Response:
+    """Scores, alerts, queues and spending, in Prometheus's text format."""
+    return Response(exposition(server.database, server.clock()), media_type=CONTENT_TYPE_LATEST)

@@ -10,6 +10,7 @@ from sqlalchemy import Connection, select
 from sqlalchemy.dialects import postgresql, sqlite
 
 from tracegrade.monitors.alerts.tables import alerts
+from tracegrade.monitors.webhooks.deliveries import enqueue_alert
 from tracegrade.store.columns import MAX_INTEGER
 from tracegrade.store.database import Database
 from tracegrade.store.errors import NotFound
@@ -117,6 +118,7 @@ def get_alert(connection: Connection, alert_id: int) -> Alert:
 
 def _announce(connection: Connection, alert: Alert, now: int) -> None:
     log.warning("Alert %d (%s) is %s: %r", alert.id, alert.kind, alert.state, alert.message)
+    enqueue_alert(connection, alert.model_dump(mode="json"), now)
 
 
 def _alert(row: Any) -> Alert:
