@@ -10,13 +10,16 @@
 //
 // An edit changes only what was touched: a control with `data-saved` sends that JSON until it is changed, and a form
 // with `data-saved` leaves out each top-level field that equals the one there.
-// The controls in a `data-part` are sent only by a button in it. A checkbox of the type `json` sends its value if ticked.
+// A checkbox of the type `json` sends its value if it is ticked. `data-draft` names another form, to send as `draft`.
+// A script that cancels the form's `saved` event keeps the page where it is.
 
 const steps = (name) => name.match(/[^.[\]]+/g) ?? [];
+const draftOf = (form) => form.dataset.draft && document.querySelector(form.dataset.draft);
 
 class Mistake extends Error {
-  constructor(field, message) {
+  constructor({ name: field, form }, message) {
     super(`${field}: ${message}`);
+    this.form = form;
     this.errors = [{ field, message }];
   }
 }
@@ -48,7 +51,7 @@ function valueOf(control) {
   try {
     return exact(control.value);
   } catch (error) {
-    throw new Mistake(control.name, `This is not JSON. ${error.message}`);
+    throw new Mistake(control, `This is not JSON. ${error.message}`);
   }
 }
 
@@ -65,10 +68,10 @@ export function bodyOf(form, submitter, leftOut = []) {
     const isButton = control.matches("button, fieldset, output");
     if (!control.name || leftOut.includes(control.name) || control.matches(":disabled")) continue;
     if ((isButton && control !== submitter) || (control.type === "radio" && !control.checked)) continue;
-    if (control.closest("[data-part]")?.contains(submitter) === false) continue;
     const value = valueOf(control);
     if (value !== undefined) put(body, steps(control.name), value);
   }
+  if (draftOf(form)) body.draft = bodyOf(draftOf(form));
   return body;
 }
 
@@ -91,7 +94,11 @@ function note(message) {
 
 function showProblem(form, { detail, errors = [] }) {
   if (form.matches(".inline")) return toast(detail);
+  if (draftOf(form) && errors[0]?.field.startsWith("draft.")) {
+    return showProblem(draftOf(form), { detail, errors: errors.map((error) => ({ ...error, field: error.field.replace(/^draft\./, "") })) });
+  }
   const controls = [...form.elements].filter((control) => control.name && control.type !== "hidden");
+  controls.sort((one, other) => other.name.length - one.name.length);
   const placed = errors.filter(({ field, message }) => {
     const control = controls.find(({ name }) => `${steps(field).join(".")}.`.startsWith(`${steps(name).join(".")}.`));
     control?.setAttribute("aria-invalid", "true");
@@ -121,6 +128,7 @@ async function send(form, submitter) {
   }
   const reply = response.status === 204 ? {} : await response.json();
   const valueAt = (_, name) => encodeURIComponent(steps(name).reduce((part, step) => part?.[step], reply));
+  if (!form.dispatchEvent(new CustomEvent("saved", { cancelable: true, detail: reply }))) return;
   if (done) sessionStorage.toast = done;
   if (then) location.assign(then.replace(/\{([\w.]+)\}/g, valueAt));
   else location.reload();
@@ -130,14 +138,16 @@ document.addEventListener("submit", async (event) => {
   const { target: form, submitter } = event;
   if (!form.dataset.api) return;
   event.preventDefault();
-  if (form.ariaBusy) return;
-  for (const old of form.querySelectorAll(".mistake")) old.remove();
-  for (const control of form.querySelectorAll("[aria-invalid]")) control.removeAttribute("aria-invalid");
+  if (form.ariaBusy || draftOf(form)?.reportValidity() === false) return;
+  for (const each of [form, draftOf(form) ?? form]) {
+    for (const old of each.querySelectorAll(".mistake")) old.remove();
+    for (const control of each.querySelectorAll("[aria-invalid]")) control.removeAttribute("aria-invalid");
+  }
   form.ariaBusy = "true";
   try {
     await send(form, submitter);
   } catch (error) {
-    showProblem(form, error instanceof Mistake ? { detail: error.message, errors: error.errors } : { detail: `The server did not answer: ${error.message}` });
+    showProblem(error.form ?? form, error instanceof Mistake ? { detail: error.message, errors: error.errors } : { detail: `The server did not answer: ${error.message}` });
   } finally {
     form.ariaBusy = null;
   }
