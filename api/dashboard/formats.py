@@ -33,6 +33,8 @@ def percent(share: float | None) -> str:
 def duration(milliseconds: float | None) -> str:
     if milliseconds is None:
         return _UNKNOWN
+    if 0 < milliseconds < 1:
+        return f"{milliseconds * 1000:.0f} \N{MICRO SIGN}s"
     if milliseconds < 1000:
         return f"{number(milliseconds if milliseconds < 10 else round(milliseconds))} ms"
     return f"{milliseconds / 1000:.3g} s" if milliseconds < 120_000 else f"{milliseconds / 60_000:,.0f} min"
