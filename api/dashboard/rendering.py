@@ -38,6 +38,8 @@ def page(request: Request, template: str, status: int = 200, **values: Any) -> H
 def link(*parts: object, **query: Any) -> str:
     """An address in which a name stays one part, whatever it holds."""
     path = "/" + "/".join(quote(str(part), safe="") for part in parts)
+    if parts in (("monitors", "new"), ("evaluators", "new")) and not query:
+        return f"{path}/"  # one that is named `new`; without the slash, it is the form that makes one
     given = [(name, formats.in_query(value)) for name, value in query.items() if value is not None]
     return path + "?" * bool(given) + "&".join(f"{quote(name)}={quote(value, safe='')}" for name, value in given)
 
