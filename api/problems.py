@@ -39,17 +39,18 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None, 
 def answer_errors_as_problems(app: FastAPI) -> None:
     handled = (Invalid, RequestValidationError, NotFound, Conflict, IntegrityError, StorageUnavailable, HTTPException)
     for error_type in (*handled, Exception):
-        app.add_exception_handler(error_type, _answer)
+        app.add_exception_handler(error_type, answer)
 
 
-async def _answer(request: Request, error: Exception) -> Response:
+def wants_a_page(request: Request) -> bool:
+    is_rest = request.scope["path"].startswith("/api/")
+    return request.method == "GET" and not is_rest and "text/html" in request.headers.get("accept", "")
+
+
+async def answer(request: Request, error: Exception) -> Response:
     """A person who is looking at a page gets the same words as a page."""
     response = _as_problem(request, error)
-    if (
-        request.method == "GET"
-        and not request.url.path.startswith("/api/")
-        and "text/html" in request.headers.get("accept", "")
-    ):
+    if wants_a_page(request):
         return page(
             request, "problem.html", response.status_code, problem=Problem.model_validate_json(bytes(response.body))
         )

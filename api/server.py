@@ -10,6 +10,8 @@ import uvicorn
 import uvloop
 
 from tracegrade import __version__
+from tracegrade.api.access.start import first_key_notice, gate_for
+from tracegrade.api.access.tls import add_grpc_port, load_tls
 from tracegrade.api.app import build_app
 from tracegrade.api.context import Context
 from tracegrade.api.logs import configure_logging
@@ -33,6 +35,7 @@ def serve(settings: Settings) -> None:
 
 
 async def _serve(settings: Settings) -> None:
+    tls = load_tls(settings.tls_cert, settings.tls_key)
     async with AsyncExitStack() as started:
         http_socket = started.enter_context(_listen(settings.host, settings.port, "port"))
         with _listen(settings.host, settings.grpc_port, "grpc_port") as probe:  # gRPC's own error names no cause
@@ -47,16 +50,17 @@ async def _serve(settings: Settings) -> None:
         ingest = Ingest(database, settings.max_request_mib * MEBIBYTE)
         started.callback(ingest.close)
         refusals = RefusalLog()
+        gate = gate_for(settings, database, http_socket.getsockname()[0])
 
-        grpc_server = grpc_receiver(ingest, refusals)
-        grpc_server.add_insecure_port(grpc_address)
+        grpc_server = grpc_receiver(ingest, refusals, gate.admit_export)
+        add_grpc_port(grpc_server, grpc_address, tls)
         await grpc_server.start()
         started.push_async_callback(grpc_server.stop, _DRAIN_SECONDS)
 
         context = Context(
             database, settings.loader(), vault, refusals, supervisor.is_working, lambda: server.should_exit
         )
-        app = build_app(context, ingest, http_socket.getsockname()[0])
+        app = build_app(context, ingest, gate)
         server: uvicorn.Server = uvicorn.Server(
             uvicorn.Config(
                 app,
@@ -66,17 +70,18 @@ async def _serve(settings: Settings) -> None:
                 log_config=None,
                 access_log=False,
                 proxy_headers=False,
+                ssl_context_factory=tls.for_uvicorn if tls else None,
                 timeout_keep_alive=75,  # exporters send every 5 s, which is also uvicorn's default
                 timeout_graceful_shutdown=_DRAIN_SECONDS,
             )
         )
-        url = f"http://{_address(http_socket)}"
+        url = f"{'https' if tls else 'http'}://{_address(http_socket)}"
         print(
             f"Tracegrade {__version__} is ready.\n"
             f"  OTLP/HTTP  {url}\n"
             f"  OTLP/gRPC  {grpc_address}\n"
             f"  REST       {url}/api/v1\n"
-            f"  Data       {database.location}",
+            f"  Data       {database.location}{first_key_notice(settings, database, gate)}",
             flush=True,
         )
         gc.freeze()

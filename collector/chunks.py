@@ -13,7 +13,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 from tracegrade.collector.masking import masked
 from tracegrade.collector.model import is_content_record
 from tracegrade.collector.otlp.schemas import Envelope, enclose
-from tracegrade.collector.otlp.signals import Malformed, Signal, TooLarge
+from tracegrade.collector.otlp.signals import Forbidden, Malformed, Signal, TooLarge
 
 MAX_RECORDS = 500_000
 
@@ -38,7 +38,7 @@ class SplitExport:
     rejected: Counter[str] = field(default_factory=Counter)  # records, by the reason
 
 
-def split_export(signal: Signal, body: bytes, max_bytes: int) -> SplitExport:
+def split_export(signal: Signal, body: bytes, max_bytes: int, only_service: str | None = None) -> SplitExport:
     """Check ids, mask credentials and group by trace. `max_bytes` bounds the chunks before compression."""
     try:
         # The envelope hands out each record's own bytes. The full parse proves that what is stored can be read.
@@ -50,13 +50,14 @@ def split_export(signal: Signal, body: bytes, max_bytes: int) -> SplitExport:
     split = SplitExport()
     pieces: dict[bytes, list[bytes]] = {}
     counts: Counter[bytes] = Counter()
-    for raw_resource, scope, raw_scope, records in _scopes(export, envelope):
+    other_service = f"the key is only for the service.name {only_service!r}"
+    for raw_resource, is_allowed, scope, raw_scope, records in _scopes(export, envelope, only_service):
         raw_scope.scope = masked(scope, raw_scope.scope)
         groups: dict[bytes, list[bytes]] = {}
         for record, raw in zip(records, raw_scope.spans, strict=True):
             if signal is Signal.LOGS and not _is_kept(record):
                 continue
-            if fault := _id_fault(record, signal):
+            if fault := _id_fault(record, signal) if is_allowed else other_service:
                 split.rejected[fault] += 1
             else:
                 groups.setdefault(record.trace_id, []).append(masked(record, raw))
@@ -67,6 +68,8 @@ def split_export(signal: Signal, body: bytes, max_bytes: int) -> SplitExport:
             # Protobuf messages laid end to end are one message.
             pieces.setdefault(trace_id, []).append(encoded)
             counts[trace_id] += len(group)
+    if not pieces and other_service in split.rejected:
+        raise Forbidden(f"Nothing was stored, because {other_service}.")
     compress = zstandard.ZstdCompressor(level=1).compress
     for trace_id, parts in pieces.items():
         plain = b"".join(parts)
@@ -84,15 +87,23 @@ def _check_counts(envelope: Any) -> None:
         raise TooLarge(f"The request holds over {MAX_RECORDS:,} records, scopes and resources. Export smaller batches.")
 
 
-def _scopes(export: TracesData | LogsData, envelope: Any) -> Iterator[tuple[Any, Any, Any, Any]]:
-    """For each scope: its raw resource, itself parsed and raw, and its parsed records."""
+def _scopes(
+    export: TracesData | LogsData, envelope: Any, only_service: str | None
+) -> Iterator[tuple[Any, bool, Any, Any, Any]]:
+    """For each scope: its raw resource, whether that is allowed, itself parsed and raw, and its parsed records."""
     traces = isinstance(export, TracesData)
     resources: Any = export.resource_spans if isinstance(export, TracesData) else export.resource_logs
     for resource, raw_resource in zip(resources, envelope.resource_spans, strict=True):
+        is_allowed = only_service is None or _service_names(resource.resource) == {only_service}
         raw_resource.resource = masked(resource.resource, raw_resource.resource)
         scopes = resource.scope_spans if traces else resource.scope_logs
         for scope, raw_scope in zip(scopes, raw_resource.scope_spans, strict=True):
-            yield raw_resource, scope.scope, raw_scope, scope.spans if traces else scope.log_records
+            yield raw_resource, is_allowed, scope.scope, raw_scope, scope.spans if traces else scope.log_records
+
+
+def _service_names(resource: Any) -> set[str]:
+    """An attribute can be given twice, and a reader may take either."""
+    return {pair.value.string_value for pair in resource.attributes if pair.key == "service.name"}
 
 
 def _is_kept(record: LogRecord) -> bool:

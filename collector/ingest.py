@@ -37,6 +37,7 @@ class Export:
     is_json: bool = False
     encoding: str = ""
     origin: Origin = "live"
+    only_service: str | None = None
 
 
 class Ingest:
@@ -103,7 +104,7 @@ class Ingest:
         body = decompress(export.body, export.encoding, self.max_request_bytes)
         if export.is_json:
             body = json_to_protobuf(export.signal, body)
-        return split_export(export.signal, body, _BUDGET_IN_REQUESTS * self.max_request_bytes)
+        return split_export(export.signal, body, _BUDGET_IN_REQUESTS * self.max_request_bytes, export.only_service)
 
     def _commit(self, batch: list[tuple[Export, SplitExport, Future[Message]]]) -> None:
         deliveries = [Delivery(export.signal is Signal.LOGS, export.origin, split.chunks) for export, split, _ in batch]

@@ -1,6 +1,7 @@
 """Reach the running server, and call its REST API."""
 
 import os
+import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any
@@ -32,10 +33,24 @@ def connected(server: str) -> Iterator[httpx.Client]:
         raise CommandError("TRACEGRADE_API_KEY must be one line of printable ASCII.")
     headers = {"Authorization": f"Bearer {key}"} if key else {}
     try:
-        with httpx.Client(base_url=url, headers=headers, timeout=_TIMEOUT_SECONDS) as client:
+        with httpx.Client(base_url=url, headers=headers, timeout=_TIMEOUT_SECONDS, verify=_trust()) as client:
             yield client
     except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise CommandError(f"Cannot reach {url} ({error}). Start `tracegrade serve`, or give --server.") from None
+        mend = "Start `tracegrade serve`, or give --server."
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            mend = "Use a name that its certificate has. For a private CA, set TRACEGRADE_CA_CERT to the CA's file."
+        elif isinstance(error, httpx.RemoteProtocolError | httpx.ReadError) and url.startswith("http://"):
+            mend = "If it has TLS, give --server with https://."
+        raise CommandError(f"Cannot reach {url} ({error}). {mend}") from None
+
+
+def _trust() -> ssl.SSLContext | bool:
+    if not (path := os.environ.get("TRACEGRADE_CA_CERT")):
+        return True
+    try:
+        return ssl.create_default_context(cafile=path)
+    except OSError as error:
+        raise CommandError(f"TRACEGRADE_CA_CERT: {path} is not a PEM certificate ({error.strerror}).") from None
 
 
 @contextmanager
@@ -89,7 +104,7 @@ class Api:
             max_connections=None, max_keepalive_connections=0
         )  # httpx searches its pool for each call
         async with httpx.AsyncClient(
-            base_url=self.url, headers=self._client.headers, timeout=timeout, limits=limits
+            base_url=self.url, headers=self._client.headers, timeout=timeout, limits=limits, verify=_trust()
         ) as client:
 
             async def post(*route: str | int, body: Any) -> Any:

@@ -1,5 +1,6 @@
 """A server that lasts for one command."""
 
+import os
 import re
 import subprocess
 import sys
@@ -14,6 +15,8 @@ from tracegrade.api.cli.failure import CommandError
 
 _BANNER_LINES = 5
 _STOP_SECONDS = 20
+# These are meant for a server that others reach. Here they would shut out the command itself, and its agent.
+_NOT_INHERITED = tuple(f"TRACEGRADE_{name}" for name in ("HOST", "REQUIRE_KEYS", "ADMIN_KEY", "TLS_CERT", "TLS_KEY"))
 
 
 @dataclass(frozen=True)
@@ -37,10 +40,17 @@ def suite_data_dir(folder: Path, suite: str) -> Path:
 def own_server(options: Sequence[str]) -> Iterator[OwnServer]:
     """It has a session of its own, so that Ctrl-C leaves it up to store the interrupted run."""
     command = [sys.executable, "-P", "-m", "tracegrade.api.cli.guest", *options]
+    environment = {name: value for name, value in os.environ.items() if name.upper() not in _NOT_INHERITED}
     with (
         tempfile.TemporaryFile("w+") as log,
         subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True, start_new_session=True
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            text=True,
+            start_new_session=True,
+            env=environment,
         ) as server,
     ):
         try:

@@ -1,8 +1,11 @@
 """What `tracegrade test` calls while it replays a suite."""
 
 from fastapi import APIRouter
+from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel
 
+from tracegrade.api.access.http import Calling
+from tracegrade.api.access.suite_judges import refuse_own_models
 from tracegrade.api.context import Context, Server
 from tracegrade.suites import runs
 from tracegrade.suites.plan import RunPlan
@@ -19,15 +22,18 @@ class Begun(BaseModel):
 
 
 @router.post("", status_code=201)
-def begin_suite_run(server: Server, plan: RunPlan) -> Begun:
+def begin_suite_run(server: Server, caller: Calling, plan: RunPlan) -> Begun:
     """Check a run's evaluators, and register its trace and session ids as replays."""
+    refuse_own_models(server.database, caller, plan.evaluators)
     with server.database.write() as connection:
         return Begun(id=begin_run(connection, plan, server.clock()))
 
 
 @router.post("/{run_id}/trials")
-async def grade_trial(server: Server, run_id: int, replayed: Replayed) -> TrialResult:
+async def grade_trial(server: Server, caller: Calling, run_id: int, replayed: Replayed) -> TrialResult:
     """Wait for a replayed thread's traces, evaluate them, and store the result."""
+    lists = [replayed.evaluators, *(turn.case.evaluators for turn in replayed.turns)]
+    await run_in_threadpool(refuse_own_models, server.database, caller, lists)
     return await _trials(server).grade(run_id, replayed)
 
 

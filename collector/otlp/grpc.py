@@ -1,6 +1,7 @@
 """OTLP over gRPC. https://opentelemetry.io/docs/specs/otlp/#otlpgrpc"""
 
 import asyncio
+from collections.abc import AsyncIterator
 from typing import Any
 
 import grpc
@@ -8,7 +9,17 @@ from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
 
 from tracegrade.collector.ingest import Export, Ingest
-from tracegrade.collector.otlp.signals import RETRY_AFTER_SECONDS, Malformed, Refused, Signal, TooLarge, Unavailable
+from tracegrade.collector.otlp.signals import (
+    RETRY_AFTER_SECONDS,
+    Admit,
+    Forbidden,
+    Malformed,
+    Refused,
+    Signal,
+    TooLarge,
+    Unauthenticated,
+    Unavailable,
+)
 from tracegrade.collector.refusals import RefusalLog
 
 _SERVICES = {
@@ -17,26 +28,34 @@ _SERVICES = {
     Signal.METRICS: "opentelemetry.proto.collector.metrics.v1.MetricsService",
 }
 _CODES: dict[type[Refused], grpc.StatusCode] = {
+    Unauthenticated: grpc.StatusCode.UNAUTHENTICATED,
+    Forbidden: grpc.StatusCode.PERMISSION_DENIED,
     Malformed: grpc.StatusCode.INVALID_ARGUMENT,
     TooLarge: grpc.StatusCode.RESOURCE_EXHAUSTED,
     Unavailable: grpc.StatusCode.UNAVAILABLE,
 }
 
 
-def grpc_receiver(ingest: Ingest, refusals: RefusalLog) -> grpc.aio.Server:
+def grpc_receiver(ingest: Ingest, refusals: RefusalLog, admit: Admit) -> grpc.aio.Server:
     """A server that is not yet bound to a port. Messages stay bytes until `Ingest` decodes them."""
 
     def service(signal: Signal) -> grpc.GenericRpcHandler:
-        async def export(body: bytes, context: grpc.aio.ServicerContext[bytes, bytes]) -> bytes:
+        async def export(messages: AsyncIterator[bytes], context: grpc.aio.ServicerContext[bytes, bytes]) -> bytes:
             try:
+                metadata: Any = context.invocation_metadata()
+                only_service = await admit(dict(metadata))
+                if (body := await anext(messages, None)) is None:
+                    raise Malformed("The call held no message that could be read.")
                 with ingest.admission() as hold:
                     hold(len(body))
-                    return (await asyncio.wrap_future(ingest.submit(Export(signal, body)))).SerializeToString()
+                    reply = ingest.submit(Export(signal, body, only_service=only_service))
+                    return (await asyncio.wrap_future(reply)).SerializeToString()
             except Refused as refusal:
                 refusals.record(str(refusal))
                 await context.abort(_CODES[type(refusal)], str(refusal), _details(refusal))
 
-        handler: Any = grpc.unary_unary_rpc_method_handler(export)
+        # The same on the wire as a unary call, whose message would be read before its key was checked.
+        handler: Any = grpc.stream_unary_rpc_method_handler(export)
         return grpc.method_handlers_generic_handler(_SERVICES[signal], {"Export": handler})
 
     return grpc.aio.server(

@@ -11,12 +11,12 @@ from google.rpc.code_pb2 import (
     NOT_FOUND,
     PERMISSION_DENIED,
     RESOURCE_EXHAUSTED,
+    UNAUTHENTICATED,
     UNAVAILABLE,
     UNIMPLEMENTED,
 )
 from google.rpc.error_details_pb2 import BadRequest
 from google.rpc.status_pb2 import Status
-from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -26,16 +26,17 @@ from tracegrade.collector.otlp.compression import too_large
 from tracegrade.collector.otlp.signals import (
     ORIGIN_HEADER,
     RETRY_AFTER_SECONDS,
+    Admit,
+    Forbidden,
     Malformed,
     Refused,
     Signal,
     TooLarge,
+    Unauthenticated,
     Unavailable,
     UnsupportedFormat,
 )
 from tracegrade.collector.refusals import RefusalLog
-
-Objection = Callable[[Headers], str | None]  # the reason, if any, to turn a caller away
 
 _JSON = "application/json"
 _PROTOBUF = "application/x-protobuf"
@@ -43,10 +44,6 @@ _SIGNAL_PATH = re.compile(r"(.*)/v1/(traces|logs|metrics)/?")
 # Where the Langfuse SDK and WSO2's exporters post, given only a host.
 _PREFIXES = ("", "/api/public/otel", "/otel")
 _STALL_SECONDS = 30
-
-
-class _Forbidden(Refused):
-    pass
 
 
 class _WrongPath(Refused):
@@ -59,21 +56,30 @@ class _WrongMethod(Refused):
 
 _STATUSES = {
     Malformed: (400, INVALID_ARGUMENT),
-    _Forbidden: (403, PERMISSION_DENIED),
+    Unauthenticated: (401, UNAUTHENTICATED),
+    Forbidden: (403, PERMISSION_DENIED),
     _WrongPath: (404, NOT_FOUND),
     _WrongMethod: (405, UNIMPLEMENTED),
     TooLarge: (413, RESOURCE_EXHAUSTED),
     UnsupportedFormat: (415, INVALID_ARGUMENT),
     Unavailable: (503, UNAVAILABLE),
 }
-_HEADERS = {503: {"Retry-After": str(RETRY_AFTER_SECONDS)}, 405: {"Allow": "POST"}}
+REFUSAL_HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    405: {"Allow": "POST"},
+    503: {"Retry-After": str(RETRY_AFTER_SECONDS)},
+}
+
+
+def http_status(refusal: Refused) -> int:
+    return _STATUSES[type(refusal)][0]
 
 
 class OtlpReceiver:
     """ASGI middleware that answers exports itself, ahead of the REST framework, and passes the rest on."""
 
-    def __init__(self, app: ASGIApp, ingest: Ingest, refusals: RefusalLog, objection: Objection) -> None:
-        self._objection = objection
+    def __init__(self, app: ASGIApp, ingest: Ingest, refusals: RefusalLog, admit: Admit) -> None:
+        self._admit = admit
         self._app = app
         self._ingest = ingest
         self._refusals = refusals
@@ -94,8 +100,7 @@ class OtlpReceiver:
         await response(scope, receive, send)
 
     async def _export(self, request: Request, content_type: str) -> Message:
-        if reason := self._objection(request.headers):
-            raise _Forbidden(reason)
+        service = await self._admit(request.headers)
         signal = _signal(request.scope["path"])
         if request.method != "POST":
             raise _WrongMethod("OTLP exports are sent with POST. Stored traces are at /api/v1/traces.")
@@ -108,6 +113,7 @@ class OtlpReceiver:
                 is_json=content_type == _JSON,
                 encoding=request.headers.get("content-encoding", "").strip().lower(),
                 origin="import" if request.headers.get(ORIGIN_HEADER) == "import" else "live",
+                only_service=service,
             )
             return await asyncio.wrap_future(self._ingest.submit(export))
 
@@ -146,15 +152,14 @@ def _signal(path: str) -> Signal:
 
 
 def _refusal(refusal: Refused, content_type: str) -> Response:
-    http_status, code = _STATUSES[type(refusal)]
-    status = Status(code=code, message=str(refusal))
+    status = Status(code=_STATUSES[type(refusal)][1], message=str(refusal))
     if isinstance(refusal, Malformed):
         status.details.add().Pack(BadRequest(field_violations=[{"field": "body", "description": str(refusal)}]))
-    return _reply(status, content_type, http_status)
+    return _reply(status, content_type, http_status(refusal))
 
 
 def _reply(message: Message, content_type: str, status: int) -> Response:
     # A caller that sent no protobuf is more likely a person with curl than an exporter.
     if content_type.endswith("protobuf"):
-        return Response(message.SerializeToString(), status, _HEADERS.get(status), _PROTOBUF)
-    return Response(json_format.MessageToJson(message, indent=None), status, _HEADERS.get(status), _JSON)
+        return Response(message.SerializeToString(), status, REFUSAL_HEADERS.get(status), _PROTOBUF)
+    return Response(json_format.MessageToJson(message, indent=None), status, REFUSAL_HEADERS.get(status), _JSON)

@@ -1,5 +1,6 @@
 """What the two transports share: the signals, the size limit, the refusals and the success reply."""
 
+from collections.abc import Awaitable, Callable, Mapping
 from enum import Enum
 from typing import Any
 
@@ -12,6 +13,9 @@ MEBIBYTE = 1024 * 1024
 RETRY_AFTER_SECONDS = 1
 ORIGIN_HEADER = "x-tracegrade-origin"
 
+# Given an export's headers, it raises a `Refused`, or gives the one service, if any, that the sender is held to.
+Admit = Callable[[Mapping[str, str]], Awaitable[str | None]]
+
 
 class Signal(Enum):
     TRACES = "traces"
@@ -20,7 +24,15 @@ class Signal(Enum):
 
 
 class Refused(Exception):
-    """No part of an export was stored."""
+    """A request was turned away. No part of an export was stored."""
+
+
+class Unauthenticated(Refused):
+    pass
+
+
+class Forbidden(Refused):
+    pass
 
 
 class Malformed(Refused):

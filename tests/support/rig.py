@@ -7,6 +7,7 @@ from starlette.testclient import TestClient
 
 from tests.support.server import Server
 from tests.support.spans import EPOCH, SECOND
+from tracegrade.api.access.gate import Gate
 from tracegrade.api.app import build_app
 from tracegrade.api.context import Context
 from tracegrade.api.schema import metadata
@@ -44,7 +45,7 @@ class Rig:
     def start_with(self, vault):
         self.vault = vault
         context = Context(self.database, self.loader, vault, RefusalLog(), lambda: True, lambda: False, self.clock)
-        app = build_app(context, self.ingest, "127.0.0.1")
+        app = build_app(context, self.ingest, Gate(self.database, always_closed=False, clock=self.clock))
         self.http = TestClient(app, base_url="http://127.0.0.1")
         self.api = TestClient(app, base_url="http://127.0.0.1/api/v1")
         self.restart()
