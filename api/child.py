@@ -22,7 +22,8 @@ _POLL_SECONDS = 0.1
 def _work(settings: Settings) -> None:
     from tracegrade.monitors.worker import Worker
 
-    Worker(settings.database(), settings.loader(), settings.quiet_times()).run(_ready_for_batches())
+    worker = Worker(settings.database(), settings.loader(), settings.quiet_times(), drift=settings.drift)
+    worker.run(_ready_for_batches())
 
 
 def _assist(settings: Settings) -> None:

@@ -23,6 +23,7 @@ class Settings(BaseSettings):
     settle_seconds: float = Field(6, ge=0, le=86400)
     orphan_seconds: float = Field(30, ge=0, le=86400)
     session_idle_seconds: float = Field(300, ge=0, le=30 * 86400)
+    drift: bool = True
     secret_key: str | None = Field(None, min_length=16, repr=False)
     require_keys: bool = False
     admin_key: str | None = Field(None, min_length=16, pattern=r"^[!-~]+$", repr=False)

@@ -10,6 +10,8 @@ from tracegrade.collector.indexing import index_batch
 from tracegrade.collector.settling import QuietTimes, settle_batch
 from tracegrade.monitors.alerts.health import check_health
 from tracegrade.monitors.alerts.thresholds import check_thresholds
+from tracegrade.monitors.drift.watch import DriftWatch
+from tracegrade.monitors.feedback.following import drop_unattached, follow_settled
 from tracegrade.monitors.quarantine import Quarantine
 from tracegrade.monitors.schedule import Schedule, tick
 from tracegrade.monitors.scoring import score_batches
@@ -26,7 +28,13 @@ log = logging.getLogger(__name__)
 
 class Worker:
     def __init__(
-        self, database: Database, loader: TraceLoader, quiet: QuietTimes, clock: Callable[[], int] = time.time_ns
+        self,
+        database: Database,
+        loader: TraceLoader,
+        quiet: QuietTimes,
+        clock: Callable[[], int] = time.time_ns,
+        *,
+        drift: bool = True,
     ) -> None:
         self._database = database
         self._loader = loader
@@ -35,6 +43,7 @@ class Worker:
         self._listening_since = clock()
         self._alerts_due_at = 0
         self._quarantine = Quarantine(clock)
+        self._drift = DriftWatch(database, loader, quiet.settle_seconds, clock) if drift else None
 
     def run(self, stop: threading.Event) -> None:
         schedule = Schedule(self._database)
@@ -55,12 +64,15 @@ class Worker:
         database, attempt = self._database, self._quarantine.attempt
         indexed = attempt("Reading new spans", index_batch, database, self._loader, self._clock())
         settled = settle_batch(database, self._quiet, self._listening_since, self._clock())
+        followed = attempt("Attaching feedback", follow_settled, database)
         for monitor_id in due_monitors():
             attempt(f"A tick of monitor {monitor_id}", tick, database, monitor_id, self._clock())
         scored = score_batches(database, self._loader, self._quarantine, self._clock())
+        watched = self._drift and attempt("Looking for drift", self._drift.step)
         if self._clock() >= self._alerts_due_at:
+            attempt("Dropping feedback that has no trace", drop_unattached, database, self._clock())
             self.check_alerts()
-        return bool(indexed or settled or scored)
+        return bool(indexed or settled or followed or scored or watched)
 
     def check_alerts(self) -> None:
         database, attempt = self._database, self._quarantine.attempt

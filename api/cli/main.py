@@ -10,6 +10,8 @@ from tracegrade import __version__
 from tracegrade.api.cli import (
     alert_commands,
     as_code_commands,
+    calibration_commands,
+    compare_commands,
     evalset_commands,
     key_commands,
     list_commands,
@@ -40,6 +42,8 @@ for module in (
     list_commands,
     alert_commands,
     run_commands,
+    compare_commands,
+    calibration_commands,
     evalset_commands,
     key_commands,
 ):
@@ -83,6 +87,7 @@ def serve(
     session_idle_seconds: Annotated[
         float | None, _setting("Quiet before a conversation is scored.", "300", "SECONDS")
     ] = None,
+    drift: Annotated[bool | None, typer.Option(help="Look for drift in every service.", show_default="on")] = None,
     max_request_mib: Annotated[int | None, _setting("The largest export, decompressed.", "64", "MIB")] = None,
     session_attributes: Annotated[
         str | None, _setting("More attributes that hold a session id, with commas between.", "none", "NAMES")

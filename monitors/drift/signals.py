@@ -98,6 +98,10 @@ def read_run(row: Any) -> Run | None:
     return run
 
 
+def session_id_of(row: Any) -> str:
+    return _decode_listing(row.listing).session_id or ""
+
+
 def signals_of(runs: Iterable[Run]) -> list[Signal]:
     called: set[str] = set()
     checked: set[str] = set()
