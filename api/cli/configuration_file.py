@@ -26,9 +26,7 @@ def read_configuration(path: Path) -> YamlFile:
     except YamlError as error:
         raise CommandError(str(error)) from None
     if not isinstance(file.data, dict):
-        raise CommandError(
-            f"{path}: Give one or more of the lists `providers:`, `evaluators:`, `monitors:`, `webhooks:`."
-        )
+        raise CommandError(f"{path}: Give one or more of the lists {', '.join(SECTIONS)}.")
     # A heading with nothing under it is an empty list, and an x- key is a place to keep anchors.
     file.data = {key: [] if value is None else value for key, value in file.data.items() if not key.startswith("x-")}
     return file

@@ -1,4 +1,4 @@
-"""How long new traces have been waiting. Scoring the past, and conversations, may rightly take long and are left out."""
+"""How long new traces have been waiting. The past and conversations may rightly take long, and are left out."""
 
 from collections.abc import Sequence
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -22,6 +23,7 @@ _LONGEST_EXPLANATION = 2000  # so that a batch stays under the 4 MiB that many r
 
 class Owed(msgspec.Struct, array_like=True):
     monitor: str
+    explanation: str
     trace_key: int
     span_id: str | None
     revision: int
@@ -34,7 +36,9 @@ class Owed(msgspec.Struct, array_like=True):
     score: float | None
     passed: bool | None
     reason: str | None
-    explanation: str
+
+
+_copied = attrgetter(*Owed.__struct_fields__[2:])
 
 
 def enqueue_results(connection: Connection, monitor_id: int, rows: Sequence[ResultRow]) -> None:
@@ -62,9 +66,9 @@ def queued(connection: Connection, destination_id: int) -> int:
     return connection.scalar(select(func.sum(outbox.c.events)).where(outbox.c.destination_id == destination_id)) or 0
 
 
-def overflow(connection: Connection, destination_id: int) -> dict[int, int]:
+def overflow(connection: Connection, destination_id: int, waiting: int) -> dict[int, int]:
     """The oldest rows that must go for the rest to fit, each with its number of events."""
-    excess, going = queued(connection, destination_id) - MOST_QUEUED, {}
+    excess, going = waiting - MOST_QUEUED, {}
     if excess > 0:
         for row in connection.execute(_sizes(destination_id).order_by(outbox.c.id).limit(excess)).all():
             going[row.id] = row.events
@@ -78,13 +82,5 @@ def _sizes(destination_id: int) -> Any:
 
 
 def _pack(monitor: str, rows: Sequence[ResultRow]) -> bytes:
-    owed = [
-        Owed(
-            monitor,
-            *(row.trace_key, row.span_id, row.revision, row.created_at),
-            *(row.evaluator, row.evaluator_version, row.level, row.target),
-            *(row.status, row.score, row.passed, row.reason, row.explanation[:_LONGEST_EXPLANATION]),
-        )
-        for row in rows
-    ]
+    owed = [Owed(monitor, row.explanation[:_LONGEST_EXPLANATION], *_copied(row)) for row in rows]
     return zstandard.compress(msgspec.msgpack.encode(owed), level=1)

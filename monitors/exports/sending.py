@@ -13,7 +13,7 @@ from sqlalchemy import Connection, exists, select
 
 from tracegrade.collector.chunk_store import TraceLoader
 from tracegrade.monitors.exports.events import export_request, judged_traces
-from tracegrade.monitors.exports.outbox import DESTINATIONS, next_batch, overflow
+from tracegrade.monitors.exports.outbox import DESTINATIONS, next_batch, overflow, queued
 from tracegrade.monitors.exports.tables import destinations, outbox
 from tracegrade.monitors.webhooks.endpoint import UNREADABLE, stored_secrets
 from tracegrade.monitors.webhooks.posting import Poster, Reply
@@ -44,14 +44,15 @@ class EventSender:
         return list(connection.scalars(select(destinations.c.id).where(DESTINATIONS.is_free(self.clock()), is_owed)))
 
     def send_next(self, destination_id: int) -> bool:
-        """Returns whether there was anything to send."""
+        """Returns whether more was waiting. What has come since is left to gather into a batch."""
         with self.database.write() as connection:
             if (destination := DESTINATIONS.claim(connection, destination_id, self.clock())) is None:
                 return False
         with self.database.read() as connection:
             ids, owed = next_batch(connection, destination_id)
             judged = judged_traces(connection, self.loader, {result.trace_key for result in owed})
-            excess = overflow(connection, destination_id)
+            waiting = queued(connection, destination_id)
+            excess = overflow(connection, destination_id, waiting)
         results = [result for result in owed if result.trace_key in judged]
         status: dict[str, Any] = {}
         if results:
@@ -64,7 +65,7 @@ class EventSender:
         with self.database.write() as connection:
             if DESTINATIONS.release(connection, destination, dropped=destination.dropped + dropped, **status):
                 delete_where_in(connection, outbox.c.id, done | excess.keys())
-        return bool(ids)
+        return waiting > len(owed)
 
     def _post(self, destination: Any, body: bytes) -> Reply:
         if not (secrets := stored_secrets(self.vault, destination)):

@@ -46,8 +46,8 @@ class Poster:
             return Reply(f"{target.host} is refused. {refusal}", can_pass=False)
         except (TimeoutError, httpx.TimeoutException):
             return Reply(f"{target.host} did not answer within {self.deadline_seconds:g} s.")
-        except (OSError, UnicodeError, httpx.ConnectError) as error:
-            return Reply(f"{target.host} cannot be reached: {error}")
+        except (OSError, UnicodeError, httpx.ConnectError) as cause:
+            return Reply(f"{target.host} cannot be reached: {cause}")
         except httpx.HTTPError:  # its words may quote the request or the reply
             return Reply(f"{target.host} closed the connection, or did not answer in HTTP.")
         status = response.status_code

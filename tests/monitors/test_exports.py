@@ -76,7 +76,7 @@ def test_a_cell_is_never_a_formula_and_loses_nothing(text):
 
 def test_results_become_events_on_the_judged_spans(rig, receiver, model):
     rig.create("/destinations", name="out", url=receiver.url, headers={"X-Key": "hunter2"})
-    model.reply = lambda _: Refusal(400)
+    model.script = lambda _: Refusal(400)
     rig.monitor("step_success_rate", rig.judge(model, "Is {llm_span.output} right?", "llm"))
     failed, toolless = a_run(failing=["sumTool"]), a_run(tools=[])
     rig.settle(failed, toolless, service="shop")
