@@ -44,6 +44,7 @@ def build_app(context: Context, ingest: Ingest, gate: Gate) -> ASGIApp:
     )
     rest.state.context = context
     answer_errors_as_problems(rest)
+    rest.include_router(health.probes)
     rest.include_router(health.router)
     for module in (
         traces,
@@ -67,3 +68,12 @@ def build_app(context: Context, ingest: Ingest, gate: Gate) -> ASGIApp:
     add_dashboard(rest)
     guard_every_route(rest, gate)
     return OtlpReceiver(BodyLimit(rest), ingest, context.refusals, gate.admit_export)
+
+
+def build_probes(context: Context) -> ASGIApp:
+    """All that a worker serves."""
+    app = FastAPI(openapi_url=None)
+    app.state.context = context
+    answer_errors_as_problems(app)
+    app.include_router(health.probes)
+    return app

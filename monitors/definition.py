@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, StringConstraints, model_validator
+from pydantic import Field, StringConstraints, ValidationInfo, field_validator, model_validator
 
 from tracegrade.collector.filters import TraceFilter
 from tracegrade.evaluators.targets import Level
@@ -11,6 +11,7 @@ from tracegrade.store.times import Moment
 
 WITH_MODEL = " with "
 
+MonitorType = Literal["future", "past", "feedback"]
 Rate = Annotated[float, Field(gt=0, le=1)]
 Interval = Annotated[float, Field(ge=1, le=31 * 86400)]
 Dollars = Annotated[float, Field(gt=0, le=1_000_000)]
@@ -44,7 +45,7 @@ class EvaluatorUse(Definition):
         return f"{self.provider_name}{WITH_MODEL}{self.params['model']}" if has_both else self.provider_name
 
 
-Uses = Annotated[list[EvaluatorUse], Field(min_length=1, max_length=50)]
+Uses = Annotated[list[EvaluatorUse], Field(max_length=50)]
 
 
 class AlertRule(Definition):
@@ -60,7 +61,9 @@ AlertRules = Annotated[list[AlertRule], Field(max_length=50)]
 
 class MonitorDefinition(Definition):
     name: Name
-    type: Literal["future", "past"] = Field("future", description="Traces received after it is made, or before.")
+    type: MonitorType = Field(
+        "future", description="Traces received after it is made, or before. `feedback` holds what applications post."
+    )
     description: Description = ""
     interval_seconds: Interval = Field(10, description="How often it looks for newly settled traces.")
     start: Moment | None = Field(None, description="With this, a future monitor scores the past first.")
@@ -69,15 +72,22 @@ class MonitorDefinition(Definition):
     sampling_rate: Rate = Field(1.0, description="By a hash of the session id, or else the trace id.")
     daily_budget_usd: Dollars = Field(10, description="For its judges, from midnight UTC.")
     daily_budget_calls: Calls = Field(10_000, description="In its place, for models that have no price.")
-    evaluators: Uses
+    evaluators: Uses = Field(default_factory=list, validate_default=True, description="None for the type `feedback`.")
     alerts: AlertRules = Field(default_factory=list)
+
+    @field_validator("evaluators")
+    @classmethod
+    def _has_something_to_run(cls, uses: list[EvaluatorUse], known: ValidationInfo) -> list[EvaluatorUse]:
+        if not uses and known.data.get("type") != "feedback":
+            raise ValueError("This field is required, with at least one evaluator")
+        return uses
 
 
 class MonitorEdit(Definition):
     """Each field that is given replaces the monitor's own, whole."""
 
     name: Name | None = None
-    type: Literal["future", "past"] | None = None
+    type: MonitorType | None = None
     description: Description | None = None
     interval_seconds: Interval | None = None
     start: Moment | None = None

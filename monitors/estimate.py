@@ -1,6 +1,7 @@
 """A dry run: how many traces, calls and dollars a monitor would take. It calls no model and stores nothing."""
 
 from collections import Counter
+from collections.abc import Iterable
 from math import ceil
 from typing import Any, Literal
 
@@ -11,6 +12,7 @@ from tracegrade.collector.chunk_store import TraceLoader, batch_length, size_of
 from tracegrade.collector.tables import summaries
 from tracegrade.evaluators.judge.template import Prompt
 from tracegrade.evaluators.judge.tokens import estimate_tokens
+from tracegrade.evaluators.targets import Target
 from tracegrade.monitors.checks import Check, JudgeCheck
 from tracegrade.monitors.definition import MonitorDefinition
 from tracegrade.monitors.judging.verdict_cache import cache_key, find_verdicts
@@ -59,6 +61,9 @@ def estimate(
     now: int,
     up_to_key: int | None = None,
 ) -> Estimate:
+    if definition.type == "feedback":
+        nothing = Workload(traces=0, evaluators=[], days_of_budget=0, **cost_of(Counter()))
+        return Estimate(**dict(nothing), covers="stored_traces", per_day=None)
     as_past = definition.model_copy(update={"type": "past"})
     monitor = Monitor(0, definition.name, as_past, 0, False, MAX_INTEGER if up_to_key is None else up_to_key, None, now)
     wanted = list(monitor.conditions(connection).values())
@@ -97,14 +102,15 @@ def _workload(
             query = subjects.add_columns(size_of(summaries.c.trace_key)).order_by(_SCRAMBLED_KEY).limit(_SAMPLE)
             sample = connection.execute(query).all()
             keys = [row.trace_key for row in sample[: batch_length(row.size for row in sample)]]
-            amounts.update(
-                {
-                    name: amount * count / len(keys)
-                    for name, amount in _calls(connection, loader, check, keys, use_cache).items()
-                }
+            targets = (
+                target
+                for key, trace in loader.load(connection, keys)
+                for target in targets_of(connection, loader, check, key, trace)
             )
+            calls = calls_for(connection, check, targets, use_cache)
+            amounts.update({name: amount * count / len(keys) for name, amount in calls.items()})
         total.update(amounts)
-        evaluators.append(EvaluatorEstimate(name=check.name, subjects=count, **_cost(amounts)))
+        evaluators.append(EvaluatorEstimate(name=check.name, subjects=count, **cost_of(amounts)))
     limits = monitor.definition
     budgets = (
         (total["cost_usd"], limits.daily_budget_usd),
@@ -114,18 +120,17 @@ def _workload(
         traces=connection.scalar(select(func.count()).select_from(summaries).where(*wanted)) or 0,
         evaluators=evaluators,
         days_of_budget=max(ceil(amount / budget) for amount, budget in budgets),
-        **_cost(total),
+        **cost_of(total),
     )
 
 
-def _calls(
-    connection: Connection, loader: TraceLoader, check: JudgeCheck, keys: list[int], use_cache: bool
+def calls_for(
+    connection: Connection, check: JudgeCheck, targets: Iterable[Target], use_cache: bool
 ) -> dict[str, float]:
     judge, provider = check.judge, check.provider
     asked = [
         (cache_key(provider, judge.request(prompt)), estimate_tokens(prompt.text))
-        for key, trace in loader.load(connection, keys)
-        for target in targets_of(connection, loader, check, key, trace)
+        for target in targets
         if isinstance(prompt := judge.prepare(target, provider.known_context_tokens()), Prompt)
     ]
     cached = find_verdicts(connection, {key for key, _ in asked}) if use_cache else {}
@@ -141,7 +146,7 @@ def _calls(
     }
 
 
-def _cost(amounts: Counter[str]) -> dict[str, Any]:
+def cost_of(amounts: Counter[str]) -> dict[str, Any]:
     counts = {name: round(amounts[name]) for name in ("calls", "cached_calls", "unpriced_calls", "input_tokens")}
     has_price = not counts["calls"] or counts["unpriced_calls"] < counts["calls"]
     return counts | {name: round(amounts[name], 6) if has_price else None for name in ("cost_usd", "max_cost_usd")}

@@ -8,6 +8,8 @@ from sqlalchemy import Connection, exists, func, literal, select
 
 from tracegrade.collector.settling import last_settled_seq, last_trace_key
 from tracegrade.collector.tables import summaries
+from tracegrade.monitors.calibration.sources import note_sources
+from tracegrade.monitors.calibration.verdicts import keep_verdicts
 from tracegrade.monitors.checks import Check, resolve_checks
 from tracegrade.monitors.definition import MonitorDefinition, MonitorEdit
 from tracegrade.monitors.fields import choices, require_same_name, validated
@@ -68,6 +70,8 @@ def create_monitor(connection: Connection, definition: MonitorDefinition, now: i
     definition, _ = completed(connection, definition)
     if select_monitors(connection, monitors.c.name == name):
         raise Conflict(f"A monitor named '{name}' exists. Choose another name, or change that one with PATCH.")
+    if definition.type == "feedback" and (others := [each for each in select_monitors(connection) if each.is_feedback]):
+        raise Conflict(f"Monitor '{others[0].name}' already holds the feedback. Change that one with PATCH.")
     # In this order: a trace beyond the boundary then cannot have settled at or before the cursor.
     cursor, boundary_key = last_settled_seq(connection), last_trace_key(connection)
     connection.execute(
@@ -81,8 +85,10 @@ def create_monitor(connection: Connection, definition: MonitorDefinition, now: i
             created_at=now,
         )
     )
+    monitor = monitor_named(connection, name)
+    note_sources(connection, monitor.id, definition.evaluators)
     if definition.type == "past" or definition.start:
-        start_over(connection, monitor_named(connection, name), "created", now)
+        start_over(connection, monitor, "created", now)
     return get_monitor(connection, name, now)
 
 
@@ -99,7 +105,8 @@ def edit_monitor(connection: Connection, name: str, edit: MonitorEdit, now: int)
     after, checks = completed(connection, validated(MonitorDefinition, merged))
     update_monitor(connection, monitor, definition=after.model_dump(mode="json"), version=monitor.version + 1)
 
-    _follow_edit_in_queue(connection, monitor_named(connection, name), before, checks)
+    if not monitor.is_feedback:
+        _follow_edit_in_queue(connection, monitor_named(connection, name), before, checks)
     if after.daily_budget_usd > before.daily_budget_usd or after.daily_budget_calls > before.daily_budget_calls:
         over = (pending_judgements.c.monitor_id == monitor.id, pending_judgements.c.stage == Stage.OVER_BUDGET)
         connection.execute(pending_judgements.update().where(*over).values(stage=Stage.HELD, due_at=0))
@@ -121,6 +128,7 @@ def delete_monitor(database: Database, name: str, now: int) -> None:
     """Its results go in batches, so that ingest never waits long for the database."""
     with database.write() as connection:
         set_paused(connection, name, True, now)
+        keep_verdicts(connection, monitor_named(connection, name).id)
     while True:
         with database.write() as connection:
             monitor = monitor_named(connection, name, lock=True)
@@ -172,6 +180,11 @@ def completed(connection: Connection, definition: MonitorDefinition) -> tuple[Mo
     """The definition with its defaults filled in, and its checks."""
     if definition.start and definition.end and definition.start >= definition.end:
         raise Invalid("end", "Give an end that is after the start.")
+    if definition.type == "feedback":
+        bare = MonitorDefinition(name=definition.name, type="feedback")
+        for field in _DECIDES_RESULTS:
+            if getattr(definition, field) != getattr(bare, field):
+                raise Invalid(field, "A feedback monitor takes all feedback, and runs nothing. Remove this field.")
     checks = resolve_checks(connection, definition)
     names = [check.name for check in checks]
     for index, rule in enumerate(definition.alerts):

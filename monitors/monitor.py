@@ -7,6 +7,7 @@ from sqlalchemy import ColumnElement, Connection, and_, select
 
 from tracegrade.collector.tables import summaries
 from tracegrade.collector.tags import SAMPLE_RANGE
+from tracegrade.monitors.calibration.sources import note_sources
 from tracegrade.monitors.definition import EvaluatorUse, MonitorDefinition
 from tracegrade.monitors.tables import Stage, monitors, pending_judgements
 from tracegrade.store.errors import NotFound
@@ -27,6 +28,10 @@ class Monitor:
     @property
     def is_past(self) -> bool:
         return self.definition.type == "past"
+
+    @property
+    def is_feedback(self) -> bool:
+        return self.definition.type == "feedback"
 
     @property
     def scores_conversations(self) -> bool:
@@ -80,8 +85,9 @@ def update_monitor(connection: Connection, monitor: Monitor, **values: Any) -> N
 
 
 def retry_judges_now(connection: Connection, monitor: Monitor) -> None:
-    """An edit may be the mend that failed judgements are waiting for."""
-    monitor_with_id(connection, monitor.id, lock=True)
+    """An edit of a monitor or its provider may be the mend that failed judgements await, and may change the judge."""
+    if current := monitor_with_id(connection, monitor.id, lock=True):
+        note_sources(connection, current.id, current.definition.evaluators)
     queue = pending_judgements.c
     waiting = (queue.monitor_id == monitor.id, queue.stage >= Stage.FAILED, queue.due_at > 0)
     connection.execute(pending_judgements.update().where(*waiting).values(due_at=0))

@@ -8,15 +8,16 @@ from pydantic import BaseModel, Field
 from tracegrade.collector.chunk_store import TraceLoader
 from tracegrade.collector.lookup import read_trace
 from tracegrade.evaluators.targets import Level, Target
+from tracegrade.monitors.calibration.drafts import draft_check, draft_spec
 from tracegrade.monitors.catalogue import entry_named
-from tracegrade.monitors.checks import Check, resolve_check
+from tracegrade.monitors.checks import Check
+from tracegrade.monitors.custom_evaluators import EvaluatorEdit
 from tracegrade.monitors.definition import EvaluatorUse, Label
 from tracegrade.monitors.direct import DirectEvaluation
 from tracegrade.monitors.fields import Definition
 from tracegrade.monitors.result import Finding, finding_fields
 from tracegrade.monitors.subjects import targets_of
 from tracegrade.store.database import Database
-from tracegrade.store.errors import Invalid
 
 _MAX_TARGETS = 50
 
@@ -28,6 +29,10 @@ class PreviewRequest(Definition):
     agents: list[Label] = Field(default_factory=list, max_length=100)
 
 
+class DraftPreviewRequest(PreviewRequest):
+    draft: EvaluatorEdit = Field(description="A judge or a code evaluator, as for POST. It needs no name.")
+
+
 class Preview(BaseModel):
     items: list[Finding] = Field(description=f"The outcomes on the first {_MAX_TARGETS} targets.")
     prompt: str | None = Field(description="The first prompt that was sent to a judge.")
@@ -36,12 +41,18 @@ class Preview(BaseModel):
 async def preview(
     database: Database, loader: TraceLoader, evaluation: DirectEvaluation, name: str, request: PreviewRequest
 ) -> Preview:
+    """With a `DraftPreviewRequest`, `name` is only what its outcomes are called."""
+
     def prepare() -> tuple[Check, list[Target]]:
+        spec = None
+        if isinstance(request, DraftPreviewRequest):
+            spec = draft_spec(request.draft, request.level or "trace")
+        else:
+            with database.read() as connection:
+                entry_named(connection, name)
+        use = EvaluatorUse(evaluator=name, **request.model_dump(exclude={"trace_id", "draft"}))
+        check = draft_check(database, use, spec)
         with database.read() as connection:
-            entry_named(connection, name)
-            check = resolve_check(connection, EvaluatorUse(evaluator=name, **request.model_dump(exclude={"trace_id"})))
-            if lack := check.needs_case():
-                raise Invalid(*lack)
             stored, trace = read_trace(connection, loader, request.trace_id)
             return check, targets_of(connection, loader, check, stored.key, trace)[:_MAX_TARGETS]
 

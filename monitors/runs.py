@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from sqlalchemy import Connection, exists, func, select
 
 from tracegrade.collector.settling import last_settled_seq
+from tracegrade.monitors.calibration.verdicts import keep_verdicts
 from tracegrade.monitors.fields import Definition
 from tracegrade.monitors.monitor import Monitor, monitor_named, update_monitor
 from tracegrade.monitors.spending import UsageView, usage_in
@@ -144,6 +145,7 @@ def recounted(run: Any, added: Iterable[Any], removed: Iterable[Any]) -> dict[st
 def _start(
     connection: Connection, monitor: Monitor, trigger: Trigger, from_seq: int, to_seq: int | None, now: int
 ) -> int:
+    keep_verdicts(connection, monitor.id)
     new = runs.insert().values(
         monitor_id=monitor.id,
         trigger=trigger,
@@ -162,7 +164,9 @@ def _start(
 
 
 def _active(connection: Connection, name: str) -> Monitor:
-    if (monitor := monitor_named(connection, name, lock=True)).paused:
+    if (monitor := monitor_named(connection, name, lock=True)).is_feedback:
+        raise Conflict(f"Monitor '{name}' holds the feedback that applications post, so it has no runs.")
+    if monitor.paused:
         raise Conflict(f"Monitor '{name}' is paused. Resume it first.")
     return monitor
 

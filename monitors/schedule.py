@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from queue import SimpleQueue
 
 from apscheduler.schedulers.background import BackgroundScheduler
-from sqlalchemy import exists, select
+from sqlalchemy import Connection, exists, select
 
 from tracegrade.collector.settling import last_settled_seq
 from tracegrade.monitors.monitor import monitor_with_id, select_monitors, update_monitor
@@ -12,6 +12,7 @@ from tracegrade.monitors.runs import start_next
 from tracegrade.monitors.selection import work_between
 from tracegrade.monitors.tables import monitors, runs
 from tracegrade.store.database import Database
+from tracegrade.store.times import SECOND
 
 
 class Schedule:
@@ -49,24 +50,30 @@ class Schedule:
                 args=[monitor.id],
                 id=str(monitor.id),
                 seconds=monitor.definition.interval_seconds,
-                next_run_time=datetime.now(UTC),  # catch up at once after a restart or a pause
+                start_date=datetime.fromtimestamp(monitor.created_at / SECOND, UTC),  # the same beat in every worker
                 replace_existing=True,
             )
+            self._due.put(monitor.id)  # catch up at once after a restart or a pause
         self._versions = versions
 
 
-def tick(database: Database, monitor_id: int, now: int) -> None:
+def tick(database: Database, monitor_id: int, now: int, apart: int = 0) -> None:
     """Hand what has settled since the monitor's cursor to a new run. With nothing for it, only the cursor moves.
 
-    A past monitor ticks too, but finds only those of its traces that a late span has changed.
+    A past monitor ticks too, but finds only those of its traces that a late span has changed. Ticks that
+    are less than `apart` from each other, and less than half the interval, are one tick that several workers made.
     """
     with database.read() as connection:
         monitor = monitor_with_id(connection, monitor_id)
         head = last_settled_seq(connection)
-        if monitor is None or monitor.paused or monitor.cursor is None or monitor.cursor >= head:
+        if monitor is None or monitor.paused or monitor.is_feedback or monitor.cursor is None or monitor.cursor >= head:
             return
         if connection.scalar(
             select(exists().where(runs.c.reading, runs.c.monitor_id == monitor_id, runs.c.trigger != "rerun"))
+        ):
+            return
+        if apart and _ticked_since(
+            connection, monitor_id, now - min(apart, monitor.definition.interval_seconds * SECOND / 2)
         ):
             return
         has_work = connection.scalar(select(work_between(connection, monitor, monitor.cursor, head).exists()))
@@ -77,3 +84,9 @@ def tick(database: Database, monitor_id: int, now: int) -> None:
             start_next(connection, monitor, "schedule", head, now)
         else:
             update_monitor(connection, monitor, cursor=head)
+
+
+def _ticked_since(connection: Connection, monitor_id: int, time: float) -> bool:
+    latest = select(runs.c.trigger, runs.c.created_at).where(runs.c.monitor_id == monitor_id).order_by(runs.c.id.desc())
+    run = connection.execute(latest.limit(1)).first()
+    return run is not None and run.trigger == "schedule" and run.created_at > time

@@ -3,13 +3,14 @@
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
-from sqlalchemy import Connection, bindparam, select, text
+from sqlalchemy import ColumnElement, Connection, FromClause, bindparam, exists, select, text
 
 from tracegrade.collector.filters import TraceFilter
 from tracegrade.collector.listing import TraceRow, has_rare_tag, row_fields, trace_query
 from tracegrade.collector.lookup import find_trace
 from tracegrade.collector.tables import summaries, traces
 from tracegrade.evaluators.outcomes import Status
+from tracegrade.monitors.feedback.tables import feedback
 from tracegrade.monitors.monitor import monitor_named
 from tracegrade.monitors.result import Result
 from tracegrade.monitors.result_store import overall_score
@@ -19,11 +20,11 @@ from tracegrade.monitors.totals import GROUP_COLUMNS
 from tracegrade.store.paging import Page, PageRequest, fetch_page
 from tracegrade.store.times import TimeRange
 
-_RESULTS = select(results, monitors.c.name.label("monitor"), traces.c.trace_id).select_from(
+RESULTS = select(results, monitors.c.name.label("monitor"), traces.c.trace_id).select_from(
     results.join(monitors).join(traces)
 )
-_RESULTS_OF_TRACE = _RESULTS.where(results.c.trace_key == bindparam("key")).order_by(results.c.monitor_id, results.c.id)
-_RESULTS_OF_CONVERSATION = _RESULTS.where(results.c.conversation == bindparam("key")).order_by(results.c.id)
+_RESULTS_OF_TRACE = RESULTS.where(results.c.trace_key == bindparam("key")).order_by(results.c.monitor_id, results.c.id)
+_RESULTS_OF_CONVERSATION = RESULTS.where(results.c.conversation == bindparam("key")).order_by(results.c.id)
 
 
 class TraceScores(BaseModel):
@@ -51,6 +52,9 @@ class TraceRequest(TraceFilter, TimeRange, PageRequest):
     max_score: float | None = Field(None, ge=0, le=1, description="Traces whose overall score is at most this.")
     passed: bool | None = None
     origin: Literal["live", "import", "replay"] | None = None
+    feedback: str | None = Field(
+        None, description="Traces with a vote of this name. `passed` and `max_score` then go by that vote."
+    )
     sort: Literal["newest", "worst"] = Field("newest", description="`worst` lists only scored traces, lowest first.")
 
 
@@ -91,7 +95,7 @@ def awaited_scores(trace_id: str) -> TraceScores:
 def list_results(connection: Connection, name: str, request: ResultRequest) -> Page[Result]:
     monitor = monitor_named(connection, name)
     wanted = request.model_dump(include={*GROUP_COLUMNS, "passed"}, exclude_none=True)
-    query = _RESULTS.where(
+    query = RESULTS.where(
         results.c.monitor_id == monitor.id,
         *request.covers(results.c.start_time),
         *(results.c[column] == value for column, value in wanted.items()),
@@ -102,15 +106,15 @@ def list_results(connection: Connection, name: str, request: ResultRequest) -> P
 
 
 def list_traces(connection: Connection, request: TraceRequest) -> Page[ScoredTraceRow]:
-    by_score = [
-        *([] if request.max_score is None else [trace_scores.c.score <= request.max_score]),
-        *([] if request.passed is None else [trace_scores.c.passed == request.passed]),
-    ]
+    by_vote = request.feedback is not None
+    by_score = [] if by_vote else _scored_as(trace_scores, request)
     is_ranked = request.sort == "worst"
-    index = trace_scores if by_score or is_ranked else summaries
+    index = trace_scores if by_score or is_ranked else feedback if by_vote else summaries
     query, order = trace_query(connection, request, request, index, not is_ranked or has_rare_tag(connection, request))
     if is_ranked:
         order.insert(0, -trace_scores.c.score)
+    if by_vote:
+        query = query.where(feedback.c.trace_key == summaries.c.trace_key, *_first_fitting_vote(request))
     if request.origin:
         query = query.where(traces.c.origin == request.origin)
     its_own = trace_scores.c.trace_key == summaries.c.trace_key
@@ -122,6 +126,21 @@ def list_traces(connection: Connection, request: TraceRequest) -> Page[ScoredTra
             *(select(column).where(its_own).scalar_subquery().label(column.name) for column in columns)
         )
     return fetch_page(connection, query, order, request, lambda row: ScoredTraceRow(**row_fields(row)))
+
+
+def _scored_as(scores: FromClause, request: TraceRequest) -> list[ColumnElement[bool]]:
+    return [
+        *([] if request.max_score is None else [scores.c.score <= request.max_score]),
+        *([] if request.passed is None else [scores.c.passed == request.passed]),
+    ]
+
+
+def _first_fitting_vote(request: TraceRequest) -> list[ColumnElement[bool]]:
+    """So that a trace with several is listed once."""
+    earlier = feedback.alias()
+    same = [earlier.c[name] == feedback.c[name] for name in ("name", "start_time", "trace_key")]
+    has_earlier = exists().where(*same, earlier.c.id < feedback.c.id, *_scored_as(earlier, request))
+    return [feedback.c.name == request.feedback, *_scored_as(feedback, request), ~has_earlier]
 
 
 def _result(row: Any) -> Result:

@@ -36,7 +36,7 @@ class Standing(BaseModel):
 
 
 def standings(connection: Connection, trace: StoredTrace, results: Sequence[Any]) -> list[Standing]:
-    monitors = select_monitors(connection)
+    monitors = [monitor for monitor in select_monitors(connection) if not monitor.is_feedback]
     if not monitors:
         return []
     judging = set(connection.scalars(_AWAITING_A_JUDGE, {"key": trace.key}))

@@ -5,9 +5,11 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 
+from sqlalchemy import Connection
+
 from tracegrade.collector.chunk_store import TraceLoader
 from tracegrade.collector.indexing import index_batch
-from tracegrade.collector.settling import QuietTimes, settle_batch
+from tracegrade.collector.settling import QuietTimes, has_quiet_traces, settle_batch
 from tracegrade.monitors.alerts.health import check_health
 from tracegrade.monitors.alerts.thresholds import check_thresholds
 from tracegrade.monitors.drift.watch import DriftWatch
@@ -55,24 +57,49 @@ class Worker:
                 except StorageUnavailable as error:
                     log.warning("The worker waits for the database: %s", error)
                     stop.wait(_AFTER_A_FAULT_SECONDS)
-                    self._listening_since = self._clock()  # exports were being refused, so that time was not quiet
+                    self.listen_afresh()
         finally:
             schedule.close()
 
     def step(self, due_monitors: Callable[[], Iterable[int]]) -> bool:
         """One batch of each kind of work. Returns whether there was any."""
+        indexed, settled = self.index(), self.settle()
+        self.tick(due_monitors())
+        return any((indexed, settled, self.score(), self.do_chores()))
+
+    def index(self, lane: int | None = None) -> int | None:
+        return self._quarantine.attempt(
+            "Reading new spans", index_batch, self._database, self._loader, self._clock(), lane=lane
+        )
+
+    def has_quiet_traces(self, connection: Connection) -> bool:
+        return has_quiet_traces(connection, self._quiet, self._listening_since, self._clock())
+
+    def settle(self) -> int:
+        return settle_batch(self._database, self._quiet, self._listening_since, self._clock())
+
+    def listen_afresh(self) -> None:
+        """While the database was unavailable, exports were refused. So that time was not quiet."""
+        self._listening_since = self._clock()
+
+    def tick(self, monitor_ids: Iterable[int], apart: int = 0) -> None:
+        for monitor_id in monitor_ids:
+            self._quarantine.attempt(
+                f"A tick of monitor {monitor_id}", tick, self._database, monitor_id, self._clock(), apart
+            )
+
+    def score(self, stream: int | None = None) -> int:
+        return score_batches(self._database, self._loader, self._quarantine, self._clock(), stream)
+
+    def do_chores(self) -> bool:
+        """The small work that one worker at a time is enough for. Returns whether there may be more."""
         database, attempt = self._database, self._quarantine.attempt
-        indexed = attempt("Reading new spans", index_batch, database, self._loader, self._clock())
-        settled = settle_batch(database, self._quiet, self._listening_since, self._clock())
         followed = attempt("Attaching feedback", follow_settled, database)
-        for monitor_id in due_monitors():
-            attempt(f"A tick of monitor {monitor_id}", tick, database, monitor_id, self._clock())
-        scored = score_batches(database, self._loader, self._quarantine, self._clock())
         watched = self._drift and attempt("Looking for drift", self._drift.step)
         if self._clock() >= self._alerts_due_at:
             attempt("Dropping feedback that has no trace", drop_unattached, database, self._clock())
             self.check_alerts()
-        return bool(indexed or settled or followed or scored or watched)
+        return bool(followed or watched)
 
     def check_alerts(self) -> None:
         database, attempt = self._database, self._quarantine.attempt

@@ -72,6 +72,7 @@ def main(
 @app.command()
 def serve(
     context: typer.Context,
+    role: Annotated[str | None, _setting("On PostgreSQL, only `collector` or only `worker`.", "all", "ROLE")] = None,
     host: Annotated[str | None, _setting("The address to listen on.", "127.0.0.1", "ADDRESS")] = None,
     port: Annotated[int | None, _setting("For OTLP/HTTP and REST. 0 takes a free one.", "4318", "PORT")] = None,
     grpc_port: Annotated[int | None, _setting("For OTLP/gRPC. 0 takes a free one.", "4317", "PORT")] = None,

@@ -8,7 +8,7 @@ from tracegrade.api.context import Server
 from tracegrade.monitors import catalogue, custom_evaluators
 from tracegrade.monitors.catalogue import Evaluator
 from tracegrade.monitors.custom_evaluators import CopyRequest, EvaluatorEdit, NewEvaluator
-from tracegrade.monitors.preview import Preview, PreviewRequest, preview
+from tracegrade.monitors.preview import DraftPreviewRequest, Preview, PreviewRequest, preview
 from tracegrade.store.paging import Page, PageRequest
 
 router = APIRouter(prefix="/evaluators", tags=["Evaluators"])
@@ -27,6 +27,12 @@ def create_evaluator(server: Server, evaluator: NewEvaluator) -> Evaluator:
     spec = evaluator.checked_spec()
     with server.database.write() as connection:
         return custom_evaluators.create_evaluator(connection, evaluator.name, spec)
+
+
+@router.post("/preview")
+async def preview_draft(server: Server, request: DraftPreviewRequest) -> Preview:
+    """Run a judge or a code evaluator that is not saved on a stored trace, and store nothing."""
+    return await preview(server.database, server.loader, server.evaluation, request.draft.name or "draft", request)
 
 
 @router.get("/{name}")

@@ -1,0 +1,1 @@
+"""Check an evaluator against the labels that its users give."""

@@ -1,0 +1,1 @@
+"""Scores that applications post themselves. They become the results of one monitor, of the type `feedback`."""
