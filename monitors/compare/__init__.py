@@ -1,0 +1,1 @@
+"""Set two versions or periods of a service side by side, on the signals that drift watches."""
