@@ -1,6 +1,7 @@
 """Kinds of fault that other products have shipped."""
 
 import gzip
+import html
 import itertools
 import json
 import os
@@ -337,6 +338,7 @@ def test_a_doubled_path_is_named_in_the_reply_the_log_and_the_front_page(sqlite_
     assert "the path is doubled" in message
     assert message in caplog.text
     assert [each["message"] for each in sqlite_rig.get("/status")["refused_exports"]] == [message]
+    assert message in html.unescape(sqlite_rig.http.get("/").text)
 
 
 @pytest.mark.parametrize("order", [1, -1])

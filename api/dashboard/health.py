@@ -1,20 +1,24 @@
-"""The figures and charts of the overview, all read from running totals."""
+"""The figures and charts of the overview."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import ceil
 from typing import NamedTuple
 
 from sqlalchemy import Connection
 
 from tracegrade.api.dashboard import formats
-from tracegrade.api.dashboard.charts import Frame, Point
+from tracegrade.api.dashboard.charts import Frame, Mark, Point
 from tracegrade.api.dashboard.queries import RANGES, Range
 from tracegrade.api.dashboard.rendering import link
 from tracegrade.collector.traffic import Traffic, TrafficRequest, list_traffic
+from tracegrade.monitors.compare.versions import versions_of
 from tracegrade.monitors.reports import Figures, SeriesRequest, SummaryRequest, summary, time_series
-from tracegrade.store.times import BUCKET_SECONDS, DAY, MINUTE, SECOND, BucketSize, to_rfc3339
+from tracegrade.store.bulk import grouped
+from tracegrade.store.times import BUCKET_SECONDS, DAY, MINUTE, SECOND, BucketSize, TimeRange, to_rfc3339
 
 _MOST_BUCKETS = 200
+_MOST_POINTS = 32  # on a pass-rate line: with few results in each, more would draw noise
 _LONGEST = 999 * DAY  # one page of days
 
 
@@ -79,13 +83,26 @@ def traffic_of(connection: Connection, service: str, period: Period) -> list[Poi
     return list(map(point, list_traffic(connection, service, request).items))
 
 
+def version_changes(connection: Connection, service: str, period: Period) -> list[Mark]:
+    """Where each version took over. An environment's first in the period is no change."""
+    versions = versions_of(connection, service, None, TimeRange.model_validate(period.bounds))
+    environments, changes = set[str | None](), dict[str, int]()
+    for each in sorted(versions, key=lambda each: each.first_seen):
+        if each.version and each.environment in environments:
+            changes.setdefault(each.version, each.first_seen)
+        environments.add(each.environment)
+    return [Mark(at, version) for version, at in changes.items()]
+
+
 def trend_of(connection: Connection, monitor: str, period: Period) -> Trend:
     """The line pools its evaluators. Their results on one trace are not independent, so it has no interval."""
-    request = SeriesRequest.model_validate({"bucket": period.bucket, **period.bounds})
+    series = time_series(connection, monitor, SeriesRequest.model_validate({"bucket": period.bucket, **period.bounds}))
+    width = period.width * ceil((period.end - period.first) / period.width / _MOST_POINTS)
     points = []
-    for bucket in time_series(connection, monitor, request).items:
-        if scored := sum(each.scored for each in bucket.evaluators):
-            rate = sum(each.scored * (each.pass_rate or 0) for each in bucket.evaluators) / scored
-            title = f"{period.name_of(bucket.start)}: {formats.percent(rate)} of {scored:,} results passed"
-            points.append(Point(bucket.start + period.width // 2, rate, title=title))
+    for start, buckets in grouped(series.items, lambda each: each.start - (each.start - period.first) % width).items():
+        figures = [each for bucket in buckets for each in bucket.evaluators]
+        if scored := sum(each.scored for each in figures):
+            rate = sum(each.scored * (each.pass_rate or 0) for each in figures) / scored
+            title = f"From {period.name_of(start)}: {formats.percent(rate)} of {scored:,} results passed"
+            points.append(Point((start + min(start + width, period.end)) // 2, rate, title=title))
     return Trend(monitor, summary(connection, monitor, SummaryRequest.model_validate(period.bounds)).evaluators, points)

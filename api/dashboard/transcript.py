@@ -60,7 +60,7 @@ def window(rows: Sequence[Row], size: int, first: int | None, span_id: str | Non
 
 
 def steps_of(trace: Trace) -> list[Step]:
-    """Each agent, then what it did in order, with a sub-agent's steps in their place. Chains can be too deep to recurse."""
+    """Each agent, then what it did in order, with sub-agents in their place. Chains can be too deep to recurse."""
     nested = {sub_agent for run in trace.agents for sub_agent in run.sub_agents}
     calls: list[LlmCall | ToolCall | Retrieval] = [*trace.llm_calls, *trace.tool_calls, *trace.retrievals]
     tops: list[Part] = [*(call for call in calls if call.agent is None), *(r for r in trace.agents if r not in nested)]

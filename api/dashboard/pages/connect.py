@@ -16,15 +16,15 @@ from tracegrade.store.paging import PageRequest
 
 router = APIRouter()
 
-_FRAMEWORKS = tomllib.loads((Path(__file__).parents[1] / "frameworks.toml").read_text())
+FRAMEWORKS = tomllib.loads((Path(__file__).parents[1] / "frameworks.toml").read_text())
 _LATEST_SERVICES = 5
 
 
 @router.get("/connect")
 def connect(server: Server, request: Request) -> HTMLResponse:
-    chosen = request.query_params.get("framework") or next(iter(_FRAMEWORKS))
-    if chosen not in _FRAMEWORKS:
-        raise Invalid("framework", f"There is no such framework. {choices(chosen, _FRAMEWORKS)}")
+    chosen = request.query_params.get("framework") or next(iter(FRAMEWORKS))
+    if chosen not in FRAMEWORKS:
+        raise Invalid("framework", f"There is no such framework. {choices(chosen, FRAMEWORKS)}")
     with server.database.read() as connection:
         services = list_services(connection, PageRequest(limit=1000, cursor=None)).items
         latest = sorted(services, key=lambda service: -service.last_seen)[:_LATEST_SERVICES]
@@ -32,7 +32,7 @@ def connect(server: Server, request: Request) -> HTMLResponse:
     return page(
         request,
         "overview/connect.html",
-        frameworks=_FRAMEWORKS,
+        frameworks=FRAMEWORKS,
         chosen=chosen,
         address=str(request.base_url).rstrip("/"),
         services=latest,

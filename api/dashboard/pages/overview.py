@@ -10,7 +10,15 @@ from sqlalchemy import Connection
 from tracegrade.api.context import Server
 from tracegrade.api.dashboard.arrivals import Fault, fault_of
 from tracegrade.api.dashboard.charts import Mark, Point
-from tracegrade.api.dashboard.health import Period, Trend, fitting_range, period_of, traffic_of, trend_of
+from tracegrade.api.dashboard.health import (
+    Period,
+    Trend,
+    fitting_range,
+    period_of,
+    traffic_of,
+    trend_of,
+    version_changes,
+)
 from tracegrade.api.dashboard.pages.connect import connect
 from tracegrade.api.dashboard.queries import Range
 from tracegrade.api.dashboard.rendering import page
@@ -76,7 +84,7 @@ def overview(
                 service,
                 fault_of(connection, service.name),
                 traffic_of(connection, service.name, period),
-                [],
+                version_changes(connection, service.name, period),
                 scoring(service.name),
             )
             for service in shown

@@ -17,7 +17,16 @@ from tracegrade.collector.listing import list_services
 from tracegrade.collector.lookup import StoredTrace, read_trace
 from tracegrade.collector.summary import start_time_of
 from tracegrade.collector.tags import conversation_key
-from tracegrade.monitors.scores import ScoredTraceRow, TraceRequest, awaited_scores, list_traces, scores_of_trace
+from tracegrade.monitors.calibration.labels import LabelRequest, StoredLabel, list_labels
+from tracegrade.monitors.monitor import select_monitors
+from tracegrade.monitors.scores import (
+    ScoredTraceRow,
+    TraceRequest,
+    TraceScores,
+    awaited_scores,
+    list_traces,
+    scores_of_trace,
+)
 from tracegrade.store.errors import NotFound
 from tracegrade.store.paging import PageRequest
 from tracegrade.suites.evalsets.storage import list_evalsets
@@ -55,6 +64,12 @@ def trace(
         stored, trace = read_trace(connection, server.loader, trace_id)
         scores = scores_of_trace(connection, trace_id) or awaited_scores(trace_id)
         turns = _turns(connection, stored, trace)
+        labels = _labels(connection, scores)
+        evaluators = {
+            (monitor.name, use.name): use.evaluator
+            for monitor in select_monitors(connection)
+            for use in monitor.definition.evaluators
+        }
         evalsets = list_evalsets(connection, PageRequest(limit=100, cursor=None)).items
     steps = steps_of(trace)
     overall = place_results(steps, [result for result in scores.items if result not in scores.conversation])
@@ -69,9 +84,12 @@ def trace(
         overall=overall,
         judged=[step for step in steps if step.results],
         steps=window(steps, _STEPS_A_PAGE, step, span),
+        in_transcript={step.span for step in steps},
         bars=window(bars_of(trace), _SPANS_A_PAGE, row, span),
         colours={name: index for index, name in enumerate(dict.fromkeys(run.name for run in trace.agents))},
         turns=turns,
+        labels=labels,
+        evaluators=evaluators,
         evalsets=evalsets,
     )
 
@@ -92,6 +110,16 @@ def span(server: Server, request: Request, trace_id: str, span_id: str) -> HTMLR
         call=next((call for call in trace.llm_calls if found in call.spans), None),
         tool=next((call for call in trace.tool_calls if found in call.spans and not call.request), None),
     )
+
+
+def _labels(connection: Connection, scores: TraceScores) -> dict[tuple[str, str, str | None], StoredLabel]:
+    """By evaluator, level and span. A conversation's are on the turn that holds its results."""
+    return {
+        (label.evaluator, label.level, label.span_id): label
+        for trace_id in {scores.trace_id, *(result.trace_id for result in scores.conversation)}
+        for label in list_labels(connection, LabelRequest.model_validate({"trace_id": trace_id, "limit": 1000})).items
+        if trace_id == scores.trace_id or label.level == "session"
+    }
 
 
 def _turns(connection: Connection, stored: StoredTrace, trace: model.Trace) -> list[ScoredTraceRow]:

@@ -8,6 +8,10 @@ function findSpan() {
 addEventListener("hashchange", findSpan);
 findSpan();
 
+document.addEventListener("click", ({ target }) => {
+  for (const menu of document.querySelectorAll(".menu[open]")) menu.open = menu.contains(target);
+});
+
 document.addEventListener("keydown", ({ key }) => {
   const menu = key === "Escape" && document.querySelector(".menu[open]");
   if (!menu) return;
