@@ -1,4 +1,4 @@
-"""Bodies that the server accepts, by operation id, for where the required fields alone would teach little."""
+"""Bodies by operation id, for where the required fields would teach little. Where to send data is left blank."""
 
 from typing import Any
 
@@ -27,6 +27,9 @@ EXAMPLE_BODIES: dict[str, Any] = {
     "preview_evaluator": {"trace_id": _TRACE_ID, "params": {}},
     "create_provider": {"name": "judge", "model": "openai/gpt-4o-mini", "api_key": "your-key"},
     "replace_provider": {"model": "openai/gpt-4o-mini", "max_concurrency": 4},
+    "create_webhook": {"name": "on-call", "url": "", "kinds": ["drift"]},
+    "create_destination": {"name": "warehouse", "url": ""},
+    "post_feedback": {"trace_id": _TRACE_ID, "name": "thumbs", "value": True},
     "apply": {"monitors": [_MONITOR]},
     "create_evalset": {"name": "regressions", "threads": [_CASE]},
     "replace_evalset": {"threads": [_CASE]},

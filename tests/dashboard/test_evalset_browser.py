@@ -8,7 +8,7 @@ CASE = {
     "evaluators": [{"evaluator": "exact_match"}],
     "source_traces": ["ab" * 16],
     "turns": [
-        {"message": "\n Hi ", "answer": "", "tool_calls": [], "prohibited": ["sorry"], "max_tokens": 5},
+        {"message": "\n Hi\r\n\0", "answer": "", "tool_calls": [], "prohibited": [" sorry"], "max_tokens": 5},
         {"message": "Go", "tool_calls": [[{"name": "a", "arguments": {"id": 2**63 + 1}}, {"name": "b"}]]},
     ],
 }

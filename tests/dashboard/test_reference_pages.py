@@ -1,5 +1,8 @@
 import re
 
+import pytest
+
+from tests.support.receiver import Receiver
 from tests.support.spans import a_run
 from tracegrade.api.dashboard.example_bodies import EXAMPLE_BODIES
 from tracegrade.api.dashboard.operations import operations_of
@@ -27,7 +30,13 @@ def test_fields_are_followed_through_references_and_lists(sqlite_rig):
     assert "params" in [field.name for field in body["evaluators"].fields]
 
 
-def test_the_server_accepts_every_example_body(sqlite_rig):
+@pytest.fixture
+def receiver():
+    with Receiver() as receiver:
+        yield receiver
+
+
+def test_the_server_accepts_every_example_body(sqlite_rig, receiver):
     rig, by_id = sqlite_rig, operations(sqlite_rig)
     rig.settle(a_run())
     trace_id = rig.get("/traces")["items"][0]["trace_id"]
@@ -39,6 +48,7 @@ def test_the_server_accepts_every_example_body(sqlite_rig):
         path = operation.path.format(
             name=others.get(operation_id, names.get(operation.tag)), thread_id="adds", trace_id=trace_id
         )
-        sent = body | {"trace_id": trace_id} if "trace_id" in body else body
+        filled = {field: value for field, value in (("trace_id", trace_id), ("url", receiver.url)) if field in body}
+        sent = body | filled if filled else body
         response = rig.http.request(operation.method, path, json=sent)
         assert response.is_success, (operation_id, response.text)
