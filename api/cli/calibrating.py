@@ -6,7 +6,8 @@ from typing import Any
 
 from tracegrade.api.cli.connection import Api
 from tracegrade.api.cli.failure import CommandError
-from tracegrade.api.cli.output import counted, dollars, printable
+from tracegrade.api.cli.output import dollars, printable
+from tracegrade.evaluators.rules.wording import counted
 from tracegrade.store.yaml_files import YamlError, read_yaml
 
 _SHOWN = 10

@@ -38,7 +38,13 @@ def calibrate(
             body: dict[str, Any] = {"params": params, "draft": draft and calibrating.read_draft(api, evaluator, draft)}
             body |= {} if limit is None else {"limit": limit}
             answer = calibrating.try_change(api, evaluator, body, dry_run)
-            show = calibrating.print_estimate if dry_run else calibrating.print_trial
         else:
-            answer, show = api.get("evaluators", evaluator, "calibration"), calibrating.print_calibration
-    (print_json if as_json else show)(answer)
+            answer = api.get("evaluators", evaluator, "calibration")
+    if as_json:
+        print_json(answer)
+    elif dry_run:
+        calibrating.print_estimate(answer)
+    elif draft or params:
+        calibrating.print_trial(answer)
+    else:
+        calibrating.print_calibration(answer)

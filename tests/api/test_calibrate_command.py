@@ -12,7 +12,8 @@ def test_calibrate_reports_and_tries_a_file(tmp_path):
     with Server(tmp_path) as server:
 
         def calibrate(*options):
-            return CliRunner().invoke(app, ["calibrate", "sums", "--server", server.url, *map(str, options)])
+            arguments = ["calibrate", "sums", "--server", server.url, *map(str, options)]
+            return CliRunner().invoke(app, arguments, catch_exceptions=False)
 
         server.create("/evaluators", name="sums", source=source.format(True))
         server.create("/monitors", name="health", evaluators=["sums"], interval_seconds=1)

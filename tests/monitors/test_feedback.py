@@ -208,3 +208,16 @@ def test_first_posts_at_the_same_time_all_count(rig):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda number: vote(rig, trace, user_id=number % 4), range(8)))
     assert (figures(rig), len(rig.get("/monitors")["items"])) == ({"thumbs": (4, 1, 1)}, 1)
+
+
+def test_a_fall_in_feedback_is_drift(sqlite_rig):
+    for version, liked in (("1.4", True), ("1.5", False)):
+        traces = [a_run(start=sqlite_rig.now + index * 1000) for index in range(150)]
+        items = [{"trace_id": trace.id, "name": "thumbs", "value": liked} for trace in traces]
+        sqlite_rig.create("/feedback/batch", items=items)
+        sqlite_rig.send(
+            export([span for trace in traces for span in trace.spans], resource={"service.version": version})
+        )
+        sqlite_rig.wait()
+        sqlite_rig.wait(120)
+    assert [alert["subject"] for alert in sqlite_rig.get("/alerts", kind="drift")["items"]] == ["thumbs"]
