@@ -6,7 +6,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from tracegrade.api.lifeline import when_the_parent_goes
@@ -20,18 +20,36 @@ _POLL_SECONDS = 0.1
 
 
 def _work(settings: Settings) -> None:
+    from tracegrade.monitors.exports.sending import EventSender
+    from tracegrade.monitors.webhooks.sending import WebhookSender
+    from tracegrade.monitors.webhooks.threads import sending
     from tracegrade.monitors.worker import Worker
 
-    worker = Worker(settings.database(), settings.loader(), settings.quiet_times(), drift=settings.drift)
-    worker.run(_ready_for_batches())
+    database, loader, vault = settings.database(), settings.loader(), settings.vault()
+    worker = Worker(database, loader, settings.quiet_times(), drift=settings.drift)
+    webhooks = WebhookSender(database, vault, time.time_ns, settings.public_url)
+    with sending(database, [webhooks, EventSender(database, vault, time.time_ns, loader)]):
+        if database.is_sqlite:
+            worker.run(_ready_for_batches())
+        else:
+            from tracegrade.monitors.cluster.batches import BatchJobs
+
+            _until_stopped(BatchJobs(database, worker).run)
 
 
 def _assist(settings: Settings) -> None:
     """Help the worker to read a backlog, and end once there has been none for a while."""
     from tracegrade.collector.indexing import index_batch
 
-    database, loader, stop = settings.database(), settings.loader(), _ready_for_batches()
-    needed_at = time.monotonic()
+    database, loader = settings.database(), settings.loader()
+    if not database.is_sqlite:
+        from tracegrade.monitors.cluster.batches import BatchJobs
+        from tracegrade.monitors.worker import Worker
+
+        jobs = BatchJobs(database, Worker(database, loader, settings.quiet_times(), drift=False))
+        _until_stopped(lambda stop: jobs.assist(stop, _LINGER_SECONDS))
+        return
+    stop, needed_at = _ready_for_batches(), time.monotonic()
     with suppress(StorageUnavailable):  # the worker reports it
         while not stop.is_set() and time.monotonic() - needed_at < _LINGER_SECONDS:
             if index_batch(database, loader, time.time_ns(), assisting=True):
@@ -40,34 +58,52 @@ def _assist(settings: Settings) -> None:
                 stop.wait(_POLL_SECONDS)
 
 
+def _judge(settings: Settings) -> None:
+    from tracegrade.monitors.judging.queue import JudgeQueue
+    from tracegrade.monitors.judging.worker import JudgeWorker
+
+    sys.setswitchinterval(0.001)  # a reply should not wait long behind the thread that reads traces
+    database = settings.database()
+    worker = JudgeWorker(database, JudgeQueue(settings.loader(), settings.session_idle_seconds), settings.vault())
+
+    async def judge(stop: asyncio.Event) -> None:
+        if database.is_sqlite:
+            await worker.run(stop)
+        else:
+            from tracegrade.monitors.cluster.judgements import JudgementJobs
+
+            await JudgementJobs(database, worker).run(stop)
+        await worker.finish(_FINISH_SECONDS)
+
+    _until_stopped(judge)
+
+
 def _ready_for_batches() -> threading.Event:
-    gc.freeze()
-    gc.set_threshold(20_000)  # a batch makes many short-lived objects, and next to no cycles
+    _collect_seldom()
     stop = threading.Event()
     when_the_parent_goes(stop.set)
     return stop
 
 
-async def _judge(settings: Settings) -> None:
-    from tracegrade.monitors.judging.queue import JudgeQueue
-    from tracegrade.monitors.judging.worker import JudgeWorker
+def _until_stopped(work: Callable[[asyncio.Event], Awaitable[None]]) -> None:
+    async def run() -> None:
+        stop, loop = asyncio.Event(), asyncio.get_running_loop()
+        when_the_parent_goes(lambda: loop.call_soon_threadsafe(stop.set))
+        await work(stop)
 
-    sys.setswitchinterval(0.001)  # a reply should not wait long behind the thread that reads traces
-    gc.set_threshold(20_000)
-    stop = asyncio.Event()
-    loop = asyncio.get_running_loop()
-    when_the_parent_goes(lambda: loop.call_soon_threadsafe(stop.set))
-    worker = JudgeWorker(
-        settings.database(), JudgeQueue(settings.loader(), settings.session_idle_seconds), settings.vault()
-    )
-    await worker.run(stop)
-    await worker.finish(_FINISH_SECONDS)
+    _collect_seldom()
+    asyncio.run(run())
+
+
+def _collect_seldom() -> None:
+    gc.freeze()
+    gc.set_threshold(20_000)  # a batch makes many short-lived objects, and next to no cycles
 
 
 _ROLES: dict[str, Callable[[Settings], None]] = {
     "worker": _work,
     "assistant": _assist,
-    "judge": lambda settings: asyncio.run(_judge(settings)),
+    "judge": _judge,
 }
 
 

@@ -1,7 +1,7 @@
 """The server's settings. Each is an option of `tracegrade serve`, and the variable TRACEGRADE_<NAME>."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
@@ -15,6 +15,7 @@ from tracegrade.store.vault import Vault, secret_in
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="TRACEGRADE_", env_ignore_empty=True, hide_input_in_errors=True)
 
+    role: Literal["all", "collector", "worker"] = "all"
     host: str = "127.0.0.1"
     port: int = Field(4318, ge=0, le=65535)
     grpc_port: int = Field(4317, ge=0, le=65535)

@@ -18,6 +18,8 @@ from tracegrade.store.bulk import delete_where_in, insert_rows, one_of
 from tracegrade.store.database import Database
 
 _BATCH = 1000
+_LANES = 16
+_LANE = unread.c.trace_key // _BATCH % _LANES
 _SUMMARY_UPDATE = ", ".join(f"{name} = excluded.{name}" for name in summaries.c.keys()[1:])
 _SERVICE_UPDATE = (
     "traces = services.traces + excluded.traces, spans = services.spans + excluded.spans, last_seen = "
@@ -25,10 +27,12 @@ _SERVICE_UPDATE = (
 )
 
 
-def index_batch(database: Database, loader: TraceLoader, now: int, *, assisting: bool = False) -> int:
+def index_batch(
+    database: Database, loader: TraceLoader, now: int, *, assisting: bool = False, lane: int | None = None
+) -> int:
     """Returns how many traces it took. Doing a batch twice, even at the same time, changes nothing."""
     with database.read() as connection:
-        due = assistants_share(connection, now) if assisting else _due(connection, now, unread.c.trace_key)
+        due = assistants_share(connection, now) if assisting else _due(connection, now, unread.c.trace_key, lane=lane)
         if not due:
             return 0
         sizes = {key: size for key, size, _ in due}
@@ -41,6 +45,12 @@ def index_batch(database: Database, loader: TraceLoader, now: int, *, assisting:
     return len(due)
 
 
+def lanes_with_work(connection: Connection, now: int) -> list[int]:
+    """Stretches of keys take turns among a few lanes, so that workers can read side by side."""
+    oldest = select(_LANE.label("lane")).where(unread.c.read_after <= now).order_by(unread.c.trace_key)
+    return list(connection.scalars(select(oldest.limit(_LANES * _BATCH).subquery().c.lane).distinct()))
+
+
 def assistants_share(connection: Connection, now: int) -> Sequence[Any]:
     """The newest traces waiting, beyond the next two batches that the worker will take from the oldest end."""
     reserved = 0
@@ -51,9 +61,10 @@ def assistants_share(connection: Connection, now: int) -> Sequence[Any]:
     return _due(connection, now, unread.c.trace_key.desc(), after=reserved)
 
 
-def _due(connection: Connection, now: int, order: Any, after: int = 0) -> Sequence[Any]:
+def _due(connection: Connection, now: int, order: Any, after: int = 0, lane: int | None = None) -> Sequence[Any]:
     query = select(unread.c.trace_key, unread.c.size, unread.c.heard_at)
     query = query.where(unread.c.read_after <= now, unread.c.trace_key > after)
+    query = query if lane is None else query.where(lane == _LANE)
     due = connection.execute(query.order_by(order).limit(_BATCH)).all()
     return due[: batch_length(size for _, size, _ in due)]
 

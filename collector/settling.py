@@ -1,8 +1,9 @@
 """Decide when a trace is finished. OTLP has no signal for that, so a trace settles once it has been quiet."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, exists, func, select
+from sqlalchemy import Connection, Select, exists, func, select
 
 from tracegrade.collector.tables import open_traces, settle_counter, settled_traces, traces, unread
 from tracegrade.store.bulk import delete_where_in, insert_rows
@@ -21,15 +22,7 @@ class QuietTimes:
 def settle_batch(database: Database, quiet: QuietTimes, listening_since: int, now: int) -> int:
     """Number the quiet traces in order, and return how many. Time before `listening_since` is not quiet."""
     settled = 0
-    for whole, seconds in ((True, quiet.settle_seconds), (False, quiet.orphan_seconds)):
-        latest = now - int(seconds * SECOND)
-        if listening_since > latest:
-            continue
-        due = select(open_traces.c.trace_key).where(
-            open_traces.c.whole == whole,
-            open_traces.c.heard_at <= latest,
-            ~exists().where(unread.c.trace_key == open_traces.c.trace_key),
-        )
+    for due in _quiet_traces(quiet, listening_since, now):
         with database.read() as connection:
             if connection.scalar(due.limit(1)) is None:
                 continue
@@ -42,6 +35,20 @@ def settle_batch(database: Database, quiet: QuietTimes, listening_since: int, no
             connection.execute(settle_counter.update().values(last_seq=last_seq + len(keys)))
         settled += len(keys)
     return settled
+
+
+def has_quiet_traces(connection: Connection, quiet: QuietTimes, listening_since: int, now: int) -> bool:
+    return any(connection.scalar(due.limit(1)) is not None for due in _quiet_traces(quiet, listening_since, now))
+
+
+def _quiet_traces(quiet: QuietTimes, listening_since: int, now: int) -> Iterator[Select[int]]:
+    for whole, seconds in ((True, quiet.settle_seconds), (False, quiet.orphan_seconds)):
+        if listening_since <= (latest := now - int(seconds * SECOND)):
+            yield select(open_traces.c.trace_key).where(
+                open_traces.c.whole == whole,
+                open_traces.c.heard_at <= latest,
+                ~exists().where(unread.c.trace_key == open_traces.c.trace_key),
+            )
 
 
 def last_settled_seq(connection: Connection) -> int:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, case, func, select
 
 from tracegrade.collector.chunk_store import TraceLoader, batch_length, size_of
 from tracegrade.collector.model import Trace
@@ -21,6 +21,9 @@ from tracegrade.store.bulk import insert_rows, one_of
 from tracegrade.store.database import Database
 
 _BATCH = 1000
+_UNFINISHED = select(runs).join(monitors).where(runs.c.reading, ~monitors.c.paused)
+# For workers that score side by side. The scheduled runs want the same traces, so they share stream 0.
+_STREAM = case((runs.c.trigger == "schedule", 0), else_=runs.c.id)
 
 
 @dataclass(slots=True)
@@ -42,11 +45,13 @@ class _Batch:
         ]
 
 
-def score_batches(database: Database, loader: TraceLoader, quarantine: Quarantine, now: int) -> int:
+def score_batches(
+    database: Database, loader: TraceLoader, quarantine: Quarantine, now: int, stream: int | None = None
+) -> int:
     """Returns how many runs moved. A trace that several of them want is read once."""
     with database.read() as connection:
-        unfinished = select(runs).join(monitors).where(runs.c.reading, ~monitors.c.paused).order_by(runs.c.id)
-        waiting = connection.execute(unfinished).all()
+        unfinished = _UNFINISHED if stream is None else _UNFINISHED.where(stream == _STREAM)
+        waiting = connection.execute(unfinished.order_by(runs.c.id)).all()
     batches = [batch for run in waiting if (batch := quarantine.attempt(f"Run {run.id}", _take, database, run))]
     if with_rules := [batch for batch in batches if any(isinstance(check, RuleCheck) for check, _ in batch.checks)]:
         with database.read() as connection:
@@ -58,6 +63,10 @@ def score_batches(database: Database, loader: TraceLoader, quarantine: Quarantin
     for batch in batches:
         quarantine.attempt(f"Run {batch.run.id}", _store, database, batch, now)
     return len(batches)
+
+
+def streams_with_work(connection: Connection) -> list[int]:
+    return list(connection.scalars(_UNFINISHED.with_only_columns(_STREAM).distinct()))
 
 
 def _take(database: Database, run: Any) -> _Batch | None:

@@ -13,7 +13,7 @@ from tracegrade.evaluators.outcomes import Failure, Usage
 from tracegrade.monitors.monitor import Monitor
 from tracegrade.monitors.tables import USAGE_COLUMNS, runs, spending
 from tracegrade.store.bulk import insert_rows
-from tracegrade.store.times import DAY, SECOND, Timestamp
+from tracegrade.store.times import DAY, MINUTE, SECOND, Timestamp
 
 NANODOLLARS = 10**9
 
@@ -21,6 +21,7 @@ _CATCH_UP_TIME = 3 * 3600 * SECOND
 _MOST_IN_ONE_CALL = 10**14  # so that no provider's word can overflow a sum
 _AMOUNTS = ("charged_cost", "charged_calls", *USAGE_COLUMNS)
 _ADD = ", ".join(f"{name} = spending.{name} + excluded.{name}" for name in _AMOUNTS)
+_ADD += ", refused_at = coalesce(excluded.refused_at, spending.refused_at)"
 
 
 class UsageView(BaseModel):
@@ -66,17 +67,22 @@ class Budget:
         self._monitor = monitor
         self._now = now
         self.day = now // DAY
-        query = select(spending.c.charged_cost, spending.c.charged_calls)
+        query = select(spending.c.charged_cost, spending.c.charged_calls, spending.c.refused_at)
         row = connection.execute(query.where(spending.c.monitor_id == monitor.id, spending.c.day == self.day)).first()
-        self._used = self._stored = Charge(*row) if row else Charge()
+        self._used = self._stored = Charge(row.charged_cost, row.charged_calls) if row else Charge()
+        self._refused_at: int = (row.refused_at if row else None) or 0
 
     def reserve(self, charge: Charge, catching_up: bool) -> Failure | None:
-        if not self.allows(charge, catching_up):
+        if not self._allows(charge, catching_up):
             return self._refusal(charge)
         self._used = Charge(self._used.cost + charge.cost, self._used.calls + charge.calls)
         return None
 
-    def allows(self, charge: Charge, catching_up: bool) -> bool:
+    def has_room_to_catch_up(self, charge: Charge) -> bool:
+        """Not just after a refusal, or a nearly spent budget would have its whole backlog read and refused."""
+        return self._now - self._refused_at >= MINUTE and self._allows(charge, catching_up=True)
+
+    def _allows(self, charge: Charge, catching_up: bool) -> bool:
         """New traces come first, so older work gets only what the day's last hours find unspent."""
         share = 1.0
         if catching_up and not self._monitor.is_past:
@@ -90,7 +96,7 @@ class Budget:
         more = Counter(
             charged_cost=self._used.cost - self._stored.cost, charged_calls=self._used.calls - self._stored.calls
         )
-        _add(connection, self._monitor.id, self.day, more)
+        _add(connection, self._monitor.id, self.day, more, self._now if self._refused_at == self._now else None)
 
     def view(self) -> BudgetView:
         return BudgetView(
@@ -105,6 +111,7 @@ class Budget:
                 f"daily_budget_usd of {limits.daily_budget_usd:g}. Raise that, or lower the judge's max_tokens."
             )
             return Failure("over_budget", cause, can_pass=True, retry_after=7 * DAY / SECOND)
+        self._refused_at = self._now
         cause = (
             f"The monitor has used its daily_budget_calls of {limits.daily_budget_calls:,}, as its model has no price."
             if charge.calls
@@ -152,9 +159,9 @@ def usage_in(row: Any) -> UsageView:
     return UsageView(cost_usd=cost_usd, **{name: getattr(row, name) for name in USAGE_COLUMNS if name != "cost"})
 
 
-def _add(connection: Connection, monitor_id: int, day: int, more: Counter[str]) -> None:
-    if any(more.values()):
-        row = (monitor_id, day, *(more[name] for name in _AMOUNTS))
+def _add(connection: Connection, monitor_id: int, day: int, more: Counter[str], refused_at: int | None = None) -> None:
+    if refused_at or any(more.values()):
+        row = (monitor_id, day, *(more[name] for name in _AMOUNTS), refused_at)
         insert_rows(connection, spending, [row], on_conflict=f"(monitor_id, day) DO UPDATE SET {_ADD}")
 
 

@@ -222,6 +222,7 @@ spending = Table(
     _monitor_id(primary_key=True),
     Column("day", Integer, primary_key=True),
     *(Column(name, BigInteger, nullable=False) for name in ("charged_cost", "charged_calls", *USAGE_COLUMNS)),
+    Column("refused_at", BigInteger),
 )
 
 verdicts = Table(

@@ -12,7 +12,7 @@ from tracegrade.api.cli.output import dollars, printable
 from tracegrade.evaluators.rules.wording import counted
 from tracegrade.store.yaml_files import YamlFile
 
-_IN_AN_OBJECT = re.compile(r"(provider|evaluator|monitor)s\[(\d+)\]\.(.+)")
+_IN_AN_OBJECT = re.compile(r"(provider|evaluator|monitor|webhook)s\[(\d+)\]\.(.+)")
 
 
 def apply_file(path: Path, server: str, dry_run: bool) -> Any:
@@ -22,9 +22,9 @@ def apply_file(path: Path, server: str, dry_run: bool) -> Any:
 
 
 def apply_definitions(api: Api, path: Path) -> None:
-    """A file's providers and evaluators, without its monitors."""
+    """A file's providers and evaluators, without its monitors and webhooks."""
     file = read_configuration(path)
-    _apply(api, file, file.data | {"monitors": []}, dry_run=False)
+    _apply(api, file, file.data | {"monitors": [], "webhooks": []}, dry_run=False)
 
 
 def _apply(api: Api, file: YamlFile, body: Any, dry_run: bool) -> Any:

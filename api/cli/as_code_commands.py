@@ -1,4 +1,4 @@
-"""The commands that keep providers, evaluators and monitors in a file."""
+"""The commands that keep providers, evaluators, monitors and webhooks in a file."""
 
 import sys
 from pathlib import Path
@@ -35,7 +35,7 @@ def export(
     file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="By default, standard output.")] = None,
     server: ServerUrl = DEFAULT_SERVER,
 ) -> None:
-    """Write providers, evaluators and monitors as YAML."""
+    """Write providers, evaluators, monitors and webhooks as YAML."""
     from tracegrade.api.cli.configuration_file import configuration_text
     from tracegrade.api.cli.connection import rest_api
 

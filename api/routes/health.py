@@ -11,6 +11,7 @@ from tracegrade.collector.refusals import Refusal
 from tracegrade.collector.settling import last_settled_seq
 
 router = APIRouter(tags=["Server"])
+probes = APIRouter(tags=["Server"])
 
 
 class Health(BaseModel):
@@ -31,13 +32,13 @@ async def about(server: Server) -> About:
     return About(refused_exports=server.refusals.recent())
 
 
-@router.get("/healthz")
+@probes.get("/healthz")
 async def healthz() -> Health:
     """The process is up."""
     return Health()
 
 
-@router.get("/readyz")
+@probes.get("/readyz")
 def readyz(server: Server) -> Health:
     """The database answers, and the worker is running."""
     with server.database.read() as connection:

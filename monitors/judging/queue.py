@@ -1,10 +1,10 @@
 """Take pending judgements from the database: the work of judges and users' code, and all work on conversations."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import ColumnElement, Connection, select
 
 from tracegrade.collector.chunk_store import TraceLoader, batch_length, size_of
 from tracegrade.collector.tables import summaries
@@ -21,10 +21,9 @@ from tracegrade.store.columns import MAX_INTEGER
 from tracegrade.store.errors import Invalid
 from tracegrade.store.times import SECOND
 
-_TAKEN_PER_SLOT = 2  # so that a slot never waits for the database
+TAKEN_PER_SLOT = 2  # so that a slot never waits for the database
 _TAKEN_WITHOUT_A_MODEL = 200
 _WHILE_A_TURN_IS_OPEN = 2 * SECOND
-_AFTER_A_REFUSAL = 60 * SECOND
 _FINAL_ERRORS = ("judge_content_filtered", "judge_context_exceeded", "judge_reply_unreadable", "evaluator_failed")
 _QUEUE = pending_judgements.c
 _PENDING = select(
@@ -55,10 +54,14 @@ def still_pending(connection: Connection, ids: Collection[int]) -> set[int]:
     return set(connection.scalars(select(_QUEUE.id).where(one_of(_QUEUE.id, ids)))) if ids else set()
 
 
-def queued_checks(connection: Connection) -> Iterator[tuple[Monitor, Check]]:
+def rows_with(connection: Connection, ids: Collection[int], now: int) -> Sequence[Any]:
+    return connection.execute(_PENDING.where(one_of(_QUEUE.id, ids), _QUEUE.due_at <= now)).all()
+
+
+def queued_checks(connection: Connection, *which: ColumnElement[bool]) -> Iterator[tuple[Monitor, Check]]:
     """The checks that can be queued, of the active monitors that have something pending."""
     has_pending = select(_QUEUE.id).where(_QUEUE.monitor_id == monitors.c.id).exists()
-    for monitor in select_monitors(connection, ~monitors.c.paused, has_pending):
+    for monitor in select_monitors(connection, ~monitors.c.paused, has_pending, *which):
         try:
             checks = resolve_checks(connection, monitor.definition)
         except Invalid:  # the worker logs it
@@ -70,18 +73,17 @@ def queued_checks(connection: Connection) -> Iterator[tuple[Monitor, Check]]:
 class JudgeQueue:
     loader: TraceLoader
     session_idle_seconds: float
-    _refused_at: dict[int, int] = field(default_factory=dict)
 
-    def note_spent_budget(self, monitor_id: int, now: int) -> None:
-        """Or a budget that is nearly spent would have its whole backlog read and refused, over and over."""
-        self._refused_at[monitor_id] = now
-
-    def due(
-        self, connection: Connection, monitor: Monitor, check: Check, taken: Sequence[Judgement], now: int
+    def judgements(
+        self,
+        connection: Connection,
+        monitor: Monitor,
+        check: Check,
+        due: Sequence[Any],
+        taken: Sequence[Judgement],
+        now: int,
     ) -> list[Judgement]:
-        """As many as fit beside those `taken`."""
-        stages = _stages(connection, monitor, check, self._refused_at.get(monitor.id, 0) + _AFTER_A_REFUSAL <= now, now)
-        due = _due_rows(connection, monitor, check, stages, [judgement.pending.id for judgement in taken], now)
+        """Of the pending rows that are `due`, as many as fit in memory beside those `taken`."""
         sizes = [judgement.size for judgement in taken]
         due = due[: max(batch_length([*sizes, *(pending.size for pending in due)]) - len(taken), 0)]
         judgements = self._on_traces(connection, check, [pending for pending in due if pending.conversation is None])
@@ -124,18 +126,16 @@ class JudgeQueue:
         return Judgement(pending, check, sum(turn.size for turn in turns), _subjects(connection, [key])[key], [target])
 
 
-def _due_rows(
-    connection: Connection,
-    monitor: Monitor,
-    check: Check,
-    stages: Iterable[tuple[Stage, int]],
-    taken: Sequence[int],
-    now: int,
+def due_rows(
+    connection: Connection, monitor: Monitor, check: Check, taken: Collection[int], held: int, now: int
 ) -> list[Any]:
-    """New work before old, and in each stage the newest trace first: after an outage, the present matters most."""
+    """New work before old, and in each stage the newest trace first: after an outage, the present matters most.
+
+    None of them is among the ids `taken`, and `held` of those count against how many may be in hand.
+    """
     due: list[Any] = []
-    for stage, most in stages:
-        if (room := most - len(taken) - len(due)) > 0:
+    for stage, most in _stages(connection, monitor, check, now):
+        if (room := most - held - len(due)) > 0:
             own = (_QUEUE.monitor_id == monitor.id, _QUEUE.evaluator == check.name, _QUEUE.stage == stage)
             query = _PENDING.where(*own, _QUEUE.due_at <= now, ~one_of(_QUEUE.id, taken))
             rows = connection.execute(query.order_by(_QUEUE.start_time.desc()).limit(room)).all()
@@ -145,14 +145,12 @@ def _due_rows(
     return due
 
 
-def _stages(
-    connection: Connection, monitor: Monitor, check: Check, may_catch_up: bool, now: int
-) -> Iterator[tuple[Stage, int]]:
+def _stages(connection: Connection, monitor: Monitor, check: Check, now: int) -> Iterator[tuple[Stage, int]]:
     """The stages that can move now, each with how many judgements may be in hand."""
     if not isinstance(check, JudgeCheck):
         yield from ((stage, _TAKEN_WITHOUT_A_MODEL) for stage in Stage)
         return
-    most = check.provider.max_concurrency * _TAKEN_PER_SLOT
+    most = check.provider.max_concurrency * TAKEN_PER_SLOT
     yield Stage.NEW, most  # even in an outage: its error has to be stored, unless the cache has the answer
     health = health_of(connection, check.provider.health_name)
     if health.refusal(now):
@@ -161,7 +159,7 @@ def _stages(
     yield Stage.HELD, most
     yield Stage.FAILED, most
     least = Charge.at(check.provider.known_price(), 0, check.judge.params.max_tokens)
-    if may_catch_up and Budget(connection, monitor, now).allows(least, catching_up=True):
+    if Budget(connection, monitor, now).has_room_to_catch_up(least):
         yield Stage.OVER_BUDGET, most
 
 

@@ -7,23 +7,29 @@ from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from typing import TypeVar
+
+from sqlalchemy import Connection
 
 from tracegrade.evaluators.evaluator import crashed
-from tracegrade.evaluators.outcomes import Failure, Outcome
+from tracegrade.evaluators.outcomes import Outcome
 from tracegrade.evaluators.targets import Target
 from tracegrade.monitors.calling.client import LiteLlmClient
-from tracegrade.monitors.checks import JudgeCheck
+from tracegrade.monitors.checks import Check, JudgeCheck
 from tracegrade.monitors.judging.gate import CallGate, GatedClient, Sleep
 from tracegrade.monitors.judging.ledger import WITHDRAWN, Payer
-from tracegrade.monitors.judging.queue import Judgement, JudgeQueue, queued_checks, still_pending
+from tracegrade.monitors.judging.queue import Judgement, JudgeQueue, due_rows, queued_checks, rows_with, still_pending
 from tracegrade.monitors.judging.storing import Finished, store_judgements
+from tracegrade.monitors.monitor import Monitor
 from tracegrade.monitors.quarantine import Quarantine
-from tracegrade.monitors.tables import Stage
+from tracegrade.monitors.tables import Stage, monitors
 from tracegrade.store.bulk import grouped
 from tracegrade.store.database import Database
 from tracegrade.store.errors import StorageUnavailable
 from tracegrade.store.shared_commits import SharedCommits
 from tracegrade.store.vault import Vault
+
+Found = TypeVar("Found")
 
 _POLL_SECONDS = 0.1
 _BUSY_POLL_SECONDS = 0.04
@@ -62,6 +68,7 @@ class JudgeWorker:
         self._local_threads = ThreadPoolExecutor(8, "evaluate")
         self._local_turns: dict[tuple[int, str], asyncio.Lock] = defaultdict(asyncio.Lock)
         self._clients: dict[tuple[int, str], LiteLlmClient] = {}
+        self._is_stopping = False
         self._tasks: dict[asyncio.Task[None], _InHand] = {}
 
     async def run(self, stop: asyncio.Event) -> None:
@@ -71,6 +78,11 @@ class JudgeWorker:
             except StorageUnavailable as error:
                 log.warning("Judging waits for the database: %s", error)
                 await asyncio.sleep(1)
+        self.withdraw_all()
+
+    def withdraw_all(self) -> None:
+        """Calls in flight go on, and no other starts."""
+        self._is_stopping = True
         for in_hand in self._tasks.values():
             in_hand.withdrawn.set()
 
@@ -81,14 +93,41 @@ class JudgeWorker:
 
     async def take_due(self) -> int:
         """Start what is due and has room. Returns how many judgements that was."""
-        due, unwanted = await asyncio.to_thread(self._fetch, list(self._tasks.values()))
-        for in_hand in unwanted:
-            in_hand.withdrawn.set()
-        for in_hand in map(_InHand, due):
-            task = asyncio.create_task(self._work(in_hand))
-            self._tasks[task] = in_hand
+        return len(self._start(await self._look(self._due)))
+
+    async def withdraw_unwanted(self) -> list[Check]:
+        """Returns the checks that have work pending."""
+        return await self._look(lambda _connection, _monitor, check, _own: [check])
+
+    async def work_on(self, monitor_id: int, ids: list[int]) -> None:
+        """Do these pending judgements of one check, as far as they are still due."""
+
+        def load() -> list[Judgement]:
+            with self._database.read() as connection:
+                rows, now = rows_with(connection, ids, self._clock()), self._clock()
+                for monitor, own in queued_checks(connection, monitors.c.id == monitor_id) if rows else ():
+                    if own.name == rows[0].evaluator:
+                        what = f"Taking work for {monitor.name}'s {own.name}"
+                        return (
+                            self._quarantine.attempt(
+                                what, self._queue.judgements, connection, monitor, own, rows, [], now
+                            )
+                            or []
+                        )
+            return []
+
+        if tasks := self._start(await asyncio.to_thread(load)):
+            await asyncio.wait(tasks)
+
+    def _start(self, due: list[Judgement]) -> list[asyncio.Task[None]]:
+        started = {
+            asyncio.create_task(self._work(in_hand)): in_hand
+            for in_hand in map(_InHand, () if self._is_stopping else due)
+        }
+        for task in started:
             task.add_done_callback(self._release)
-        return len(due)
+        self._tasks |= started
+        return list(started)
 
     def _release(self, task: asyncio.Task[None]) -> None:
         """One that could not even store its failure stays taken until the process restarts."""
@@ -97,37 +136,39 @@ class JudgeWorker:
         else:
             log.error("A judgement could not be stored.", exc_info=task.exception())
 
-    def _fetch(self, taken: list[_InHand]) -> tuple[list[Judgement], list[_InHand]]:
-        """What is due, and what is in hand but has been cancelled, paused or edited since."""
+    async def _look(self, at: Callable[[Connection, Monitor, Check, list[Judgement]], list[Found]]) -> list[Found]:
+        """Look at each check that has work, and withdraw what is in hand but has been cancelled, paused or edited."""
+        taken = list(self._tasks.values())
         by_lane = grouped(taken, lambda in_hand: in_hand.lane)
-        due: list[Judgement] = []
+        found: list[Found] = []
         wanted: set[_InHand] = set()
-        with self._database.read() as connection:
-            pending = still_pending(connection, [in_hand.judgement.pending.id for in_hand in taken])
-            for monitor, check in queued_checks(connection):
-                own = by_lane.get((monitor.id, check.name), [])
-                wanted.update(
-                    each for each in own if each.judgement.pending.id in pending and check.is_like(each.judgement.check)
-                )
-                what, busy = f"Taking work for {monitor.name}'s {check.name}", [in_hand.judgement for in_hand in own]
-                due += (
-                    self._quarantine.attempt(what, self._queue.due, connection, monitor, check, busy, self._clock())
-                    or ()
-                )
-        return due, [in_hand for in_hand in taken if in_hand not in wanted]
+
+        def read() -> None:
+            with self._database.read() as connection:
+                pending = still_pending(connection, [in_hand.judgement.pending.id for in_hand in taken])
+                for monitor, check in queued_checks(connection):
+                    own = by_lane.get((monitor.id, check.name), [])
+                    current = (each for each in own if check.is_like(each.judgement.check))
+                    wanted.update(each for each in current if each.judgement.pending.id in pending)
+                    what, busy = f"Taking work for {monitor.name}'s {check.name}", [each.judgement for each in own]
+                    found.extend(self._quarantine.attempt(what, at, connection, monitor, check, busy) or ())
+
+        await asyncio.to_thread(read)
+        for in_hand in set(taken) - wanted:
+            in_hand.withdrawn.set()
+        return found
+
+    def _due(self, connection: Connection, monitor: Monitor, check: Check, taken: list[Judgement]) -> list[Judgement]:
+        now = self._clock()
+        rows = due_rows(connection, monitor, check, [judgement.pending.id for judgement in taken], len(taken), now)
+        return self._queue.judgements(connection, monitor, check, rows, taken, now)
 
     async def _work(self, in_hand: _InHand) -> None:
         judgement = in_hand.judgement
         try:
             check = judgement.check
             finished = await (self._ask(in_hand, check) if isinstance(check, JudgeCheck) else self._compute(in_hand))
-            reasons = {outcome.reason for outcome in finished.outcomes}
-            if any(
-                isinstance(each, Failure) and (each.reason, each.retry_after) == ("over_budget", None)
-                for each in finished.outcomes
-            ):
-                self._queue.note_spent_budget(judgement.pending.monitor_id, self._clock())
-            if WITHDRAWN.reason not in reasons:
+            if WITHDRAWN.reason not in (outcome.reason for outcome in finished.outcomes):
                 await self._results.submit(finished)
         except Exception as error:  # left pending, it would be tried again without end
             await self._results.submit(Finished(judgement, [crashed(error, target) for target in judgement.targets]))

@@ -4,7 +4,9 @@ context.configure(
     connection=context.config.attributes["connection"],
     target_metadata=context.config.attributes["metadata"],
     version_table="tracegrade_version",
-    # The text index differs by database, so it is made in SQL and left out of the metadata.
-    include_name=lambda name, _kind, _parents: "trace_words" not in (name or ""),
+    # The text index differs by database, and Procrastinate's tables are its own. Both are made in SQL.
+    include_name=lambda name, _kind, _parents: (
+        not any(part in (name or "") for part in ("trace_words", "procrastinate"))
+    ),
 )
 context.run_migrations()

@@ -36,12 +36,15 @@ class Server:
             self.process = subprocess.Popen(
                 self._command, env=self._environment, cwd=self.folder, stdout=subprocess.PIPE, stderr=log, text=True
             )
-        banner = "".join(self.process.stdout.readline() for _ in range(5))
-        assert "is ready" in banner, self.log
-        self.url, self.grpc = re.findall(r"OTLP/\w+ +(\S+)", banner)
+        self._read_banner()
         self.http = httpx.Client(base_url=self.url, timeout=90)
         self.api = httpx.Client(base_url=f"{self.url}/api/v1", timeout=90)
         return self
+
+    def _read_banner(self):
+        banner = "".join(self.process.stdout.readline() for _ in range(5))
+        assert "is ready" in banner, self.log
+        self.url, self.grpc = re.findall(r"OTLP/\w+ +(\S+)", banner)
 
     def __exit__(self, *_):
         self.http.close()
@@ -70,3 +73,13 @@ class Server:
         scores = self.get(f"/traces/{trace_id}/scores", wait=60)
         assert scores["state"] == "done", (scores, self.log)
         return scores
+
+
+class Worker(Server):
+    def __init__(self, folder, database_url, **variables):
+        super().__init__(folder, database_url, TRACEGRADE_ROLE="worker", **variables)
+
+    def _read_banner(self):
+        banner = "".join(self.process.stdout.readline() for _ in range(3))
+        assert "is ready, as a worker" in banner, self.log
+        self.url = re.search(r"(http\S+)/readyz", banner)[1]

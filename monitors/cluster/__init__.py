@@ -1,0 +1,1 @@
+"""On PostgreSQL, Procrastinate hands the workers' own functions to any number of processes."""
