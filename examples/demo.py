@@ -1,4 +1,4 @@
-"""Start a server, and score the example tutor's traces until Ctrl-C. Arguments are passed to `tracegrade serve`."""
+"""Score the example tutor's traces, and catch a bad release of it. Arguments are passed to `tracegrade serve`."""
 
 import itertools
 import random
@@ -16,6 +16,7 @@ from typing import Any
 import httpx
 
 from examples.math_tutor.agent import SERVICE, MathTutor
+from examples.math_tutor.scripted_model import ScriptedModel
 
 MONITOR = {
     "name": "tutor-health",
@@ -35,9 +36,18 @@ _QUESTIONS = (
     "Work out {} + {} - {}.",
 )
 _SECONDS_BETWEEN_QUESTIONS = 5
+_RUNS_BEFORE_THE_RELEASE = 120
+_RUNS_AFTER_IT = 60
+_ALERT_SECONDS = 60
+_RELEASE = """
+Version 1.0 has answered {before} questions. Now 1.1 ships with a shorter system prompt, and answers {after}.
+Nothing crashes, and its answers look fine. Drift detection needs no monitor or rule...
+"""
 _NEXT_STEPS = """
-The tutor goes on answering a question every {seconds} seconds. In another terminal, try:
+Version 1.1 goes on answering a question every {seconds} seconds. Open {url}/alerts/{alert_id}, or try:
 
+  The alert, with its figures and example traces
+    curl {api}/alerts/{alert_id}
   The results of the trace in which it skipped its tools
     curl {api}/traces/{trace_id}/scores
   Every trace that failed a check
@@ -66,11 +76,28 @@ def describe(question: str, answer: str, scores: dict[str, Any]) -> str:
     return f"  {verdict}  {scores['score']:.2f}  {question}  ->  {answer}{''.join(faults)}"
 
 
+def describe_alert(alert: dict[str, Any]) -> str:
+    prompt = alert["details"]["causes"]["system_prompt"]
+    others = ", ".join(each["subject"] for each in alert["details"]["signals"][1:])
+    lines = (alert["message"], f"Before: {prompt['before']}", f"After:  {prompt['after']}", f"Moved with it: {others}")
+    return "  ALERT  " + f"\n{'':9}".join(lines)
+
+
+def await_alert(client: httpx.Client) -> dict[str, Any]:
+    deadline = time.monotonic() + _ALERT_SECONDS
+    while time.monotonic() < deadline:
+        for alert in client.get("/alerts", params={"kind": "drift", "state": "firing"}).json()["items"]:
+            return alert
+        time.sleep(0.2)
+    sys.exit(f"No drift alert came in {_ALERT_SECONDS} seconds. Is drift detection turned off?")
+
+
 def play(url: str) -> None:
     api = f"{url}/api/v1"
     with (
         httpx.Client(base_url=api, timeout=70, trust_env=False) as client,
         closing(MathTutor(f"{url}/v1/traces")) as tutor,
+        closing(MathTutor(f"{url}/v1/traces", ScriptedModel(from_memory=True))) as released,
     ):
         client.delete(f"/monitors/{MONITOR['name']}")  # left by an earlier demo, if --data-dir was given
         client.post("/monitors", json=MONITOR).raise_for_status()
@@ -78,15 +105,21 @@ def play(url: str) -> None:
         print("A trace is scored once it has been quiet for a few seconds...\n", flush=True)
         asking = questions()
         asked = [(question, *tutor.ask(question)) for question in itertools.islice(asking, len(_QUESTIONS))]
+        for question in itertools.islice(asking, _RUNS_BEFORE_THE_RELEASE - len(asked)):
+            tutor.ask(question)
         for question, answer, trace_id in asked:
             print(describe(question, answer, client.get(f"/traces/{trace_id}/scores?wait=60").json()))
         skipped_tools = next(trace_id for question, _, trace_id in asked if "in your head" in question)
-        print(
-            _NEXT_STEPS.format(seconds=_SECONDS_BETWEEN_QUESTIONS, api=api, url=url, trace_id=skipped_tools), flush=True
-        )
+        print(_RELEASE.format(before=_RUNS_BEFORE_THE_RELEASE, after=_RUNS_AFTER_IT), flush=True)
+        for question in itertools.islice(asking, _RUNS_AFTER_IT):
+            released.ask(question)
+        alert = await_alert(client)
+        print(describe_alert(alert))
+        places = {"api": api, "url": url, "trace_id": skipped_tools, "alert_id": alert["id"]}
+        print(_NEXT_STEPS.format(seconds=_SECONDS_BETWEEN_QUESTIONS, **places), flush=True)
         for question in asking:
             time.sleep(_SECONDS_BETWEEN_QUESTIONS)
-            tutor.ask(question)
+            released.ask(question)
 
 
 def main() -> int:

@@ -9,7 +9,8 @@ from tracegrade.monitors.drift.signals import Run, Signal, values_of
 from tracegrade.monitors.drift.tallies import MIN_HITS, Tally, tallies
 from tracegrade.store.times import DAY
 
-THRESHOLD = 15
+_THRESHOLD = 15
+_THRESHOLD_AT_THE_NEWEST_RELEASE = 12  # one point that is known beforehand gives chance fewer openings
 _RELEASE_HEAD_START = 6  # a release takes the blame unless another point explains the runs this much better
 _ENOUGH_FOR_A_BASELINE = 200  # a version with fewer runs is pooled with those before it
 
@@ -20,6 +21,7 @@ class Split(NamedTuple):
     start: int
     at: int
     is_release: bool
+    threshold: int
 
 
 class Shift(NamedTuple):
@@ -54,9 +56,12 @@ def scan(votes: Sequence[Run], muted: Collection[Signal]) -> Iterator[Shift]:
 
 
 def _split(releases: list[int], at: int, *, is_release: bool) -> Split:
+    """A point soon after a release has the same baseline as the release, so that neither has an advantage."""
     earlier = bisect_left(releases, at)
-    start = releases[earlier - 1] if earlier else 0
-    return Split(start if at - start >= _ENOUGH_FOR_A_BASELINE else 0, at, is_release)
+    starts = releases[max(earlier - (1 if is_release else 2), 0) : earlier]
+    start = max((start for start in starts if at - start >= _ENOUGH_FOR_A_BASELINE), default=0)
+    threshold = _THRESHOLD_AT_THE_NEWEST_RELEASE if is_release and at == releases[-1] else _THRESHOLD
+    return Split(start, at, is_release, threshold)
 
 
 def _thinned(releases: list[int], end: int) -> Iterator[int]:
@@ -85,7 +90,7 @@ def _candidates(tally: Tally, placed: Iterable[tuple[int, int, Split]]) -> Itera
         late, late_hits = votes[-1] - votes[at], hits[-1] - hits[at]
         if early < MIN_VOTES or late < MIN_VOTES:
             continue
-        if (weight := evidence(early, early_hits, late, late_hits)) < THRESHOLD:
+        if (weight := evidence(early, early_hits, late, late_hits)) < split.threshold:
             continue
         was, now = early_hits / early, late_hits / late
         newly_common = late_hits if now > was else late - late_hits
@@ -95,7 +100,7 @@ def _candidates(tally: Tally, placed: Iterable[tuple[int, int, Split]]) -> Itera
 
 def _sharpened(votes: Sequence[Run], signal: Signal, best: _Candidate, newest: int) -> Split:
     """The likeliest run near one of the few points that were tried."""
-    start, rough, _ = best.split
+    start, rough = best.split[:2]
     known = [
         (at, value > best.pivot) for at in range(start, len(votes)) if (value := votes[at].value(signal)) is not None
     ]
@@ -105,7 +110,7 @@ def _sharpened(votes: Sequence[Run], signal: Signal, best: _Candidate, newest: i
         if abs(at - rough) <= reach and at > newest and MIN_VOTES <= early <= len(known) - MIN_VOTES:
             weights.append((evidence(early, hits, len(known) - early, total - hits), at))
         hits += hit
-    return Split(start, max(weights)[1] if weights else rough, is_release=False)
+    return best.split._replace(at=max(weights)[1] if weights else rough)
 
 
 def _spans_a_day(runs: Sequence[Run]) -> bool:

@@ -7,12 +7,13 @@ from itertools import takewhile
 import httpx
 
 
-def test_the_demo_scores_the_tutor_and_its_suggestions_work():
+def test_the_demo_scores_the_tutor_and_catches_its_bad_release_and_its_suggestions_work():
     command = [sys.executable, "-m", "examples.demo", "--port", "0", "--grpc-port", "0", "--settle-seconds", "0.3"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as demo:
         try:
             shown = "".join(takewhile(lambda line: "Ctrl-C" not in line, demo.stdout))
-            scores, failed, summary = (httpx.get(url).json() for url in re.findall(r"curl '?([^'\s]+)", shown))
+            suggested = re.findall(r"curl '?([^'\s]+)", shown)
+            alert, scores, failed, summary = (httpx.get(url).json() for url in suggested)
             url = re.search(r"ENDPOINT=(\S+)", shown)[1]
             own = subprocess.check_output(
                 [sys.executable, "-m", "examples.math_tutor", "What is 7 * 6?"],
@@ -25,6 +26,10 @@ def test_the_demo_scores_the_tutor_and_its_suggestions_work():
 
     assert demo.returncode == 0
     assert re.findall(r"^  (pass|FAIL)", shown, re.MULTILINE) == ["pass", "FAIL", "FAIL", "pass"]
+    assert re.search(
+        r"ALERT  sumTool: called in 75% of runs on 1.0, 0% of \d+ runs on 1.1. The system prompt ch", shown
+    )
+    assert (alert["subject"], alert["state"]) == ("sumTool", "firing")
     assert "not a real LLM" in shown
     assert [item["score"] for item in scores["items"]] == [None, 0, 0]
     assert len(failed["items"]) >= 2
