@@ -64,7 +64,7 @@ def assistants_share(connection: Connection, now: int) -> Sequence[Any]:
 def _due(connection: Connection, now: int, order: Any, after: int = 0, lane: int | None = None) -> Sequence[Any]:
     query = select(unread.c.trace_key, unread.c.size, unread.c.heard_at)
     query = query.where(unread.c.read_after <= now, unread.c.trace_key > after)
-    query = query if lane is None else query.where(lane == _LANE)
+    query = query if lane is None else query.where(_LANE.in_([lane]))
     due = connection.execute(query.order_by(order).limit(_BATCH)).all()
     return due[: batch_length(size for _, size, _ in due)]
 

@@ -50,7 +50,7 @@ def score_batches(
 ) -> int:
     """Returns how many runs moved. A trace that several of them want is read once."""
     with database.read() as connection:
-        unfinished = _UNFINISHED if stream is None else _UNFINISHED.where(stream == _STREAM)
+        unfinished = _UNFINISHED if stream is None else _UNFINISHED.where(_STREAM.in_([stream]))
         waiting = connection.execute(unfinished.order_by(runs.c.id)).all()
     batches = [batch for run in waiting if (batch := quarantine.attempt(f"Run {run.id}", _take, database, run))]
     if with_rules := [batch for batch in batches if any(isinstance(check, RuleCheck) for check, _ in batch.checks)]:

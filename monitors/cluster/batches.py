@@ -4,8 +4,10 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import closing
+from typing import Any
 
 from procrastinate.jobs import Job
+from procrastinate.tasks import Task
 
 from tracegrade.collector.indexing import lanes_with_work
 from tracegrade.monitors.schedule import Schedule
@@ -39,7 +41,7 @@ class BatchJobs:
         self._clock = clock
         self._app = app = job_app(database)
         self._read = app.task(name="read spans", queue=_READING)(self._read_lane)
-        self._settle = app.task(name="settle traces", queue=_SCORING, priority=_FIRST)(self._settle_traces)
+        self._settle = app.task(name="settle traces", queue=_SCORING)(self._settle_traces)
         self._score = app.task(name="score", queue=_SCORING)(self._score_stream)
         chores = app.task(name="chores", queue=_SCORING, lock="chores", queueing_lock="chores")(self._do_chores)
         app.periodic(cron="* * * * * *")(chores)
@@ -74,18 +76,11 @@ class BatchJobs:
     def _jobs_wanted(self, schedule: Schedule) -> list[Job]:
         self._worker.tick(schedule.due_monitors(), _TICKS_APART)
         with self._database.read() as connection:
-            wanted = [
-                (self._read, f"read {lane}", 0, {"lane": lane}) for lane in lanes_with_work(connection, self._clock())
+            jobs = [_job(self._read, 0, lane=lane) for lane in lanes_with_work(connection, self._clock())]
+            jobs += [
+                _job(self._score, 0 if stream else _FIRST, stream=stream) for stream in streams_with_work(connection)
             ]
-            wanted += [
-                (self._score, f"score {stream}", 0 if stream else _FIRST, {"stream": stream})
-                for stream in streams_with_work(connection)
-            ]
-            wanted += [(self._settle, "settle", _FIRST, {})] if self._worker.has_quiet_traces(connection) else []
-        return [
-            task.configure(lock=lock, queueing_lock=lock, priority=priority, task_kwargs={**arguments}).job
-            for task, lock, priority, arguments in wanted
-        ]
+            return [*jobs, _job(self._settle, _FIRST)] if self._worker.has_quiet_traces(connection) else jobs
 
     def _after_a_fault(self) -> None:
         self._worker.listen_afresh()
@@ -114,3 +109,8 @@ class BatchJobs:
         except StorageUnavailable:
             pass
         return count
+
+
+def _job(task: Task[Any, Any, Any], priority: int, **arguments: Any) -> Job:
+    lock = " ".join([task.name, *map(str, arguments.values())])
+    return task.configure(lock=lock, queueing_lock=lock, priority=priority, task_kwargs=arguments).job
