@@ -31,6 +31,8 @@ FIGURES = {
     "lag": Figure("Live export to rule score, p99", "s"),
     "lag_judging": Figure("The same while judging", "s"),
     "suite": Figure("A suite of 200 cases, start to end", "s"),
+    "page": Figure("The slowest dashboard page", "ms"),
+    "long_trace": Figure("A 10,000-span trace opens in a browser", "s"),
     "start": Figure("Start to ready", "s"),
     "idle": Figure("Idle memory", "MB"),
     "peak": Figure("Peak memory in ingest", "MB"),
@@ -38,7 +40,9 @@ FIGURES = {
 ON_A_FULL_STORE = {"disk", "list", "get", "monitor", "scores"}
 ON_AN_EMPTY_STORE = {"start", "idle"}
 WHILE_JUDGING = {"judge", "judge_live", "export", "export_judging", "lag", "lag_judging"}
-SCORING = {"monitor", "scores", "suite", *WHILE_JUDGING}
+IN_THE_DASHBOARD = {"page", "long_trace"}
+SCORING = {"monitor", "scores", "suite", *WHILE_JUDGING, *IN_THE_DASHBOARD}
+_SHARED_STORES = {"http": ON_A_FULL_STORE, "judge": WHILE_JUDGING, "pages": IN_THE_DASHBOARD}
 _FIRST_WORKLOAD_ONLY = {"json", "single", "list", "get", *SCORING}
 
 
@@ -59,7 +63,7 @@ def plan(figures: Collection[str], workloads: Sequence[str]) -> list[Trial]:
         by_store: dict[str, list[str]] = {}
         for figure in FIGURES:
             if figure in figures and figure not in left_out:
-                store = "http" if figure in ON_A_FULL_STORE else "judge" if figure in WHILE_JUDGING else figure
+                store = next((name for name, sharing in _SHARED_STORES.items() if figure in sharing), figure)
                 by_store.setdefault(store, []).append(figure)
         for store, taken in by_store.items():
             trials.append(Trial(workload, "http" if store == "peak" else store, tuple(taken)))

@@ -10,6 +10,7 @@ import httpx
 
 from benchmarks.figures import ON_A_FULL_STORE, Trial
 from benchmarks.judging import measure_judging
+from benchmarks.pages import measure_pages
 from benchmarks.processes import peak_memory_during
 from benchmarks.products.product import Product
 from benchmarks.products.tracegrade import Tracegrade
@@ -42,6 +43,10 @@ def measure(product: Product, trial: Trial, workload: Workload, bodies: list[byt
         return
     if trial.transport == "suite":
         yield "suite", suite_seconds(product.folder)
+        return
+    if trial.transport == "pages" and isinstance(product, Tracegrade):
+        _ingest(product, "http", bodies, workload.spans)
+        yield from measure_pages(product, workload)
         return
     wanted, trace_ids = set(trial.figures), workload.trace_ids
     empty = product.disk_bytes()

@@ -15,7 +15,7 @@ from tests.support.server import TRACEGRADE
 _CASES = 200
 
 
-def suite_seconds(folder: Path) -> float:
+def suite_seconds(folder: Path, server: str | None = None) -> float:
     port = free_port()
     start = [sys.executable, "-m", "examples.math_tutor", "--serve", str(port)]
     threads = [
@@ -25,8 +25,10 @@ def suite_seconds(folder: Path) -> float:
     agent = {"start": start, "url": f"http://{LOOPBACK}:{port}/chat"}
     suite = {"agent": agent, "threads": threads, "evaluators": ["tool_trajectory", "exact_match"]}
     (folder / "suite.yaml").write_text(json.dumps(suite))
-    command = [TRACEGRADE, "test", str(folder / "suite.yaml"), "--port", "0", "--grpc-port", "0"]
+    command = [TRACEGRADE, "test", str(folder / "suite.yaml")]
+    command += ["--server", server] if server else ["--port", "0", "--grpc-port", "0"]
     environment = {name: value for name, value in os.environ.items() if not name.startswith("TRACEGRADE_")}
+    environment |= {"OTEL_EXPORTER_OTLP_ENDPOINT": server} if server else {}
     started = time.perf_counter()
     done = subprocess.run(
         command,

@@ -31,6 +31,7 @@ class Tracegrade(Product):
         "json": 100_000,
         "single": 100_000,
         "judge": 70_000,
+        "pages": 650_000,
         "suite": 1,
     }
     health_path = "/readyz"
