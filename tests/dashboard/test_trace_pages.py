@@ -111,7 +111,8 @@ def test_each_result_is_beside_what_it_judged_and_other_monitors_say_why_they_ha
     assert "skipped step_success_rate" in step_of(page, boss)
     assert "fail 0.00 step_success_rate" in step_of(page, helper)
     assert 'arguments {"a": 2} error it broke' in step_of(page, tool)
-    assert "Prompt Rate I cannot say." in step_of(page, call)
+    assert "pass 1.00 quality" in step_of(page, call)
+    assert " ".join(model.calls[0].prompt.split()) in step_of(page, call)
     assert re.findall(r'<div class="step [^>]*id="span-(\w+)"', page) == [span.span_id.hex() for span in trace.spans]
     assert page.index(f'href="#span-{helper.span_id.hex()}"') < page.index('id="transcript"')
     assert "elsewhere filtered out The trace does not match" in words(page)
