@@ -10,7 +10,7 @@ from tracegrade.monitors.drift.signals import Run, Signal, signals_of
 
 _QUALITY = Signal("pass_rate", "quality", "monitor")
 _OTHER_TOOLS = (0.9, 0.6, 0.5, 0.2, 0.1, 0.1, 0.05, 0.02, 0.01)
-_TRIALS = 400
+_TRIALS = 200
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,6 @@ def verdicts(story: tuple[Service, Service], baseline: int, candidate: int, tria
 
 if __name__ == "__main__":
     sizes = (30, 100, 500)
-    print("Called worse, against 1,000 conversations", *sizes, sep=" | ")
+    print("Called worse, against 500 conversations", *sizes, sep=" | ")
     for name, story in STORIES.items():
-        print(name, *(f"{verdicts(story, 1000, size, _TRIALS)['worse'] / _TRIALS:.1%}" for size in sizes), sep=" | ")
+        print(name, *(f"{verdicts(story, 500, size, _TRIALS)['worse'] / _TRIALS:.1%}" for size in sizes), sep=" | ")

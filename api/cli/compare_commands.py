@@ -14,7 +14,7 @@ commands = typer.Typer()
 
 _WRONG_CALL, _CANNOT_TELL = 2, 3
 _EXIT_CODES = {"better": 0, "no_clear_change": 0, "worse": 1, "too_little_data": _CANNOT_TELL}
-_UNITS = {"llm_calls": "{:,.1f}", "tokens": "{:,.0f}", "latency_ms": "{:,.0f} ms"}
+_UNITS = {"llm_calls": "{:z,.1f}", "tokens": "{:z,.0f}", "latency_ms": "{:z,.0f} ms"}
 _COLUMNS = (
     Column("SIGNAL", lambda row: row["label"], prose=True),
     Column("BASELINE", lambda row: _amount(row, row["baseline"]["value"])),
@@ -71,7 +71,8 @@ def _print_comparison(found: Mapping[str, Any]) -> None:
             print(printable(f"For {row['label']}, see trace {before}, and then {after}."))
     if found["tools_left_out"]:
         print(f"Left out, as the least used: {counted(found['tools_left_out'], 'tool')}.")
-    print(printable(f"{found['verdict'].replace('_', ' ').upper()}. {found['explanation']}"))
+    print(printable(found["explanation"]))
+    print(f"Verdict: {found['verdict'].replace('_', ' ')}")
 
 
 def _described(side: Mapping[str, Any]) -> str:
@@ -82,7 +83,7 @@ def _described(side: Mapping[str, Any]) -> str:
 
 
 def _amount(row: Mapping[str, Any], value: float | None) -> str | None:
-    return None if value is None else _UNITS.get(row["kind"], "{:.1%}").format(value)
+    return None if value is None else _UNITS.get(row["kind"], "{:z.1%}").format(value)
 
 
 def _change(row: Mapping[str, Any]) -> str | None:

@@ -1,4 +1,4 @@
-"""Read one side's runs, in a time that does not grow with the service's history."""
+"""Read one side's runs, or a sample of them."""
 
 from typing import NamedTuple
 
@@ -7,6 +7,7 @@ from sqlalchemy import Connection, func, select
 from tracegrade.collector.filters import TraceFilter
 from tracegrade.collector.tables import settled_traces, summaries, trace_tags
 from tracegrade.monitors.compare.sides import Scope
+from tracegrade.monitors.compare.versions import tagged_runs
 from tracegrade.monitors.drift.signals import Run, live_runs, read_run
 from tracegrade.monitors.drift.verdicts import add_verdicts
 from tracegrade.store.bulk import one_of
@@ -25,8 +26,8 @@ def sample_runs(connection: Connection, service: str, scope: Scope) -> Sample:
     newest = (
         select(summaries.c.trace_key, summaries.c.sample)
         .where(trace_tags.c.tag == _rarest_tag(connection, service, scope))
-        .where(*scope.period.covers(trace_tags.c.start_time), summaries.c.trace_key == trace_tags.c.trace_key)
-        .where(summaries.c.service == service, summaries.c.environment == scope.environment, ~summaries.c.is_replay)
+        .where(*scope.period.covers(trace_tags.c.start_time), *tagged_runs(service))
+        .where(summaries.c.environment == scope.environment)
         .where(*([] if scope.version is None else [summaries.c.version == scope.version]))
         .order_by(trace_tags.c.start_time.desc())
         .limit(NEWEST_TRACES)

@@ -66,11 +66,20 @@ def versions_of(connection: Connection, service: str, environment: str | None, p
     return list(found.values())
 
 
+def tagged_runs(service: str) -> list[ColumnElement[bool]]:
+    """Joins `trace_tags` to the service's summaries, without replays."""
+    return [
+        summaries.c.trace_key == trace_tags.c.trace_key,
+        # With its whole key, a tag is one lookup even if the planner, not knowing a new version, starts from summaries.
+        summaries.c.start_time == trace_tags.c.start_time,
+        summaries.c.service == service,
+        ~summaries.c.is_replay,
+    ]
+
+
 def _grouped(connection: Connection, service: str, environment: str | None, tagged: list[ColumnElement[bool]]) -> Any:
     started, group = trace_tags.c.start_time, (summaries.c.version, summaries.c.environment)
-    query = select(*group, func.min(started), func.max(started), func.count()).where(
-        *tagged, summaries.c.trace_key == trace_tags.c.trace_key, summaries.c.service == service, ~summaries.c.is_replay
-    )
+    query = select(*group, func.min(started), func.max(started), func.count()).where(*tagged, *tagged_runs(service))
     if environment is not None:
         query = query.where(summaries.c.environment == environment)
     return connection.execute(query.group_by(*group))
