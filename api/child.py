@@ -111,9 +111,10 @@ def main() -> None:
     # Ctrl-C and a service manager signal the whole group. The server ends us itself, once it has drained.
     for ignored in (signal.SIGINT, signal.SIGTERM):
         signal.signal(ignored, signal.SIG_IGN)
-    configure_logging()
     if line := sys.stdin.readline():
-        _ROLES[sys.argv[1]](Settings.model_validate_json(line))
+        role, settings = sys.argv[1], Settings.model_validate_json(line)
+        configure_logging(settings.log_format, role)
+        _ROLES[role](settings)
 
 
 if __name__ == "__main__":

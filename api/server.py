@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 
 
 def serve(settings: Settings) -> None:
-    configure_logging()
+    configure_logging(settings.log_format, "server")
     sys.setswitchinterval(0.001)  # a REST call should not wait long behind the ingest thread
     if settings.role != "all" and not (settings.database_url or "").startswith("postgres"):
         raise Invalid("role", "Separate collectors and workers need PostgreSQL. Give --database-url.")

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from tracegrade.api.logs import LogFormat
 from tracegrade.collector.chunk_store import TraceLoader
 from tracegrade.collector.settling import QuietTimes
 from tracegrade.store.database import Database
@@ -30,6 +31,7 @@ class Settings(BaseSettings):
     admin_key: str | None = Field(None, min_length=16, pattern=r"^[!-~]+$", repr=False)
     tls_cert: Path | None = None
     tls_key: Path | None = None
+    log_format: LogFormat = "text"
     max_request_mib: int = Field(64, ge=1, le=256)
     session_attributes: Annotated[list[str], NoDecode] = []
     public_url: str | None = Field(None, pattern=r"^https?://[^\s<>|?#@/]+(/[^\s<>|?#]*)?$", max_length=256)

@@ -93,6 +93,7 @@ def serve(
     session_attributes: Annotated[
         str | None, _setting("More attributes that hold a session id, with commas between.", "none", "NAMES")
     ] = None,
+    log_format: Annotated[str | None, _setting("`text`, or `json` for one object a line.", "text", "FORMAT")] = None,
     public_url: Annotated[str | None, _setting("Where users reach it, for links in alerts.", "no links", "URL")] = None,
 ) -> None:
     """Start the server. Each option can also be set as TRACEGRADE_<NAME>."""
