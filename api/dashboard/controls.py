@@ -48,22 +48,15 @@ def controls(
 
     With `resets`, an emptied control sends its default, as a PATCH needs.
     """
-    required = schema.get("required", ())
     return {
-        name: _control(prefix, name, field, values, (choices or {}).get(name), name in required, resets)
-        for name, field in schema["properties"].items()
+        name: _control(schema, name, values, prefix, (choices or {}).get(name), resets) for name in schema["properties"]
     }
 
 
 def _control(
-    prefix: str,
-    name: str,
-    field: Schema,
-    values: Mapping[str, Any],
-    choices: Sequence[Any] | None,
-    is_required: bool,
-    resets: bool,
+    schema: Schema, name: str, values: Mapping[str, Any], prefix: str, choices: Sequence[Any] | None, resets: bool
 ) -> Control:
+    field, is_required = schema["properties"][name], name in schema.get("required", ())
     arms = [arm for arm in field.get("anyOf", [field]) if arm.get("type") != "null"]
     shape = arms[0] if len(arms) == 1 else {}
     default = field.get("default")
@@ -72,14 +65,14 @@ def _control(
     if choices is None:
         choices = (True, False) if shape.get("type") == "boolean" else shape.get("enum")
     kind = _kind(shape, value) if choices is None else "select"
-    hint = "" if null_is_a_choice or default in (None, [], {}) else _text(kind, default)
+    usual = "" if null_is_a_choice or default in (None, [], {}) else _text(kind, default)
     return Control(
         name=prefix + name,
         label=_label(name),
         hint=field.get("description", "").replace("`", "").replace("Null ", "Empty "),
         kind=kind,
         text=_text(kind, value),
-        placeholder="One on each line" if kind == "lines" and not hint else hint,
+        placeholder=usual or {"lines": "One on each line", "json": _outline(shape, schema)}.get(kind, ""),
         options={} if choices is None else _options(choices, value, default, is_required),
         is_required=is_required,
         saved=json.dumps(value) if name in values else None,
@@ -99,6 +92,20 @@ def _kind(shape: Schema, value: Any) -> Kind:
         case {"type": "array", "items": {"type": "string"}}:
             return "lines" if all([item] == item.strip().splitlines() for item in value or ()) else "json"
     return "json"
+
+
+def _outline(shape: Schema, schema: Schema) -> str:
+    """What its JSON looks like, such as [{"name": …}]."""
+    match shape:
+        case {"$ref": reference}:
+            return _outline(schema["$defs"][reference.rpartition("/")[2]], schema)
+        case {"items": items}:
+            return f"[{_outline(items, schema)}]"
+        case {"properties": properties}:
+            return "{" + ", ".join(f'"{name}": …' for name in properties) + "}"
+        case {"additionalProperties": dict(each)}:
+            return f'{{"…": {_outline(each, schema)}}}'
+    return "…"
 
 
 def _text(kind: Kind, value: Any) -> str:

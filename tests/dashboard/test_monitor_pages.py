@@ -91,7 +91,7 @@ def test_a_failing_provider_shows_on_its_monitor(sqlite_rig, model):
 def test_a_feedback_monitor_has_no_runs_or_evaluators_to_edit(sqlite_rig):
     rig = sqlite_rig
     rig.settle(trace := a_run())
-    rig.create("/feedback", trace_id=trace.id, name="thumbs", score=0)
+    rig.create("/feedback", trace_id=trace.id, name="thumbs", value=False)
     (monitor,) = rig.get("/monitors")["items"]
     figures = words(shown(rig, f"/monitors/{monitor['name']}"))
     assert "thumbs 0%" in figures
@@ -115,6 +115,7 @@ def test_every_built_in_has_a_page_and_a_control_for_each_param(sqlite_rig):
         assert set(re.findall(r'name="evaluators\[0\]\.params\.(\w+)"', row)) == set(
             evaluator["params_schema"]["properties"]
         )
+    assert '[{"name": …, "arguments": …' in html.unescape(shown(sqlite_rig, "/monitors/new?evaluator=tool_trajectory"))
 
 
 @pytest.mark.parametrize("level", ROOTS)

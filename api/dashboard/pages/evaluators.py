@@ -76,18 +76,18 @@ def new_evaluator(
 def evaluator_page(request: Request, server: Server, name: str, version: int | None = None) -> HTMLResponse:
     with server.database.read() as connection:
         entry = entry_named(connection, name)
-        shared = {"evaluator": entry.view, "users": monitors_using(connection, evaluator=name)}
+        shared: dict[str, Any] = {"evaluator": entry.view, "users": monitors_using(connection, evaluator=name)}
         if not entry.builtin:
             shown = entry.view if version is None else _version(connection, name, version)
             has_labels = bool(list_labels(connection, LabelRequest(evaluator=name, limit=1)).items)
             draft = _as_draft(shown)
             return _editor(request, connection, draft, shown_version=shown.version, has_labels=has_labels, **shared)
-        providers = provider_names(connection)
-        chosen = {"provider": providers[0]} if providers else {}
+        choices = {"provider": provider_names(connection)}
+        chosen = {"provider": _usual_provider(connection, name)}
         return page(
             request,
             "evaluators/builtin.html",
-            params=controls(entry.view.params_schema, chosen, "params.", {"provider": providers}),
+            params=controls(entry.view.params_schema, chosen, "params.", choices),
             only_for_suites=entry.only_for_suites,
             traces=list_traces(connection, _RECENT_TRACES).items,
             **shared,
@@ -134,9 +134,17 @@ def _editor(request: Request, connection: Connection, draft: dict[str, Any], **m
         new_param=param_row("", {"type": "string"}),
         placeholders={level: placeholders(level) for level in get_args(Level)},
         providers=provider_names(connection),
+        usual_provider=_usual_provider(connection, draft.get("name")),
         traces=list_traces(connection, _RECENT_TRACES).items,
         **more,
     )
+
+
+def _usual_provider(connection: Connection, evaluator: str | None) -> str | None:
+    """The one that a monitor runs this judge on, or else the first."""
+    uses = (use for monitor in select_monitors(connection) for use in monitor.definition.evaluators)
+    in_use = [use.params.get("provider") for use in uses if use.evaluator == evaluator]
+    return next(filter(None, [*in_use, *provider_names(connection)]), None)
 
 
 def _as_draft(evaluator: Evaluator) -> dict[str, Any]:

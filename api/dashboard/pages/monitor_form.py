@@ -77,7 +77,8 @@ def estimate_draft(request: Request, server: Server, draft: dict[str, Any], edit
             found = estimate(connection, server.loader, *completed(connection, definition), server.clock(), up_to_key)
     except Invalid as lack:
         return page(request, "monitors/estimate.html", lack=lack)
-    return page(request, "monitors/estimate.html", lack=None, estimate=found)
+    keeps_its_past = saved is not None and not saved.is_past and saved.definition.start == definition.start
+    return page(request, "monitors/estimate.html", lack=None, estimate=found, keeps_its_past=keeps_its_past)
 
 
 def _form(request: Request, connection: Connection, values: dict[str, Any], **more: Any) -> HTMLResponse:

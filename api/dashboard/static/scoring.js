@@ -105,7 +105,7 @@ function runReview(queue) {
   function move(by) {
     const stop = stops[(current = Math.min(Math.max(current + by, 0), stops.length - 1))];
     stop.focus({ preventScroll: true });
-    stop.scrollIntoView({ block: "center" });
+    stop.scrollIntoView({ block: "start" });
   }
 
   stops.forEach((stop, index) => {
