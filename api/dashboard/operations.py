@@ -119,7 +119,7 @@ class Operation:
                 return f"list of {self._type(option['items'])}"
             if isinstance(values := option.get("additionalProperties"), dict):
                 return f"map to {self._type(values)}"
-            return str(option.get("format", option.get("type", "any")))
+            return "date-time" if option.get("format") == "date-time" else str(option.get("type", "any"))
 
         return " or ".join(dict.fromkeys(map(name, self._options(schema))))
 

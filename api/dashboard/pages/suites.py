@@ -71,7 +71,7 @@ def suite_run(
 
 
 def _point(index: int, run: SuiteRun) -> Point:
-    rate = run.counts and run.counts.pass_rate
+    rate = run.counts.pass_rate if run.counts else None
     title = f"Run {run.id}: {wording.percent(rate)}" + (f", {wording.commit_name(run.commit)}" if run.commit else "")
     return Point(index, rate or 0, title=title, href=link("suite-runs", run.id))
 
