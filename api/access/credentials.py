@@ -11,7 +11,8 @@ from tracegrade.api.access.sign_ins import COOKIE
 def offered_keys(headers: Mapping[str, str]) -> list[str]:
     """There can be two: a proxy may use Authorization for its own ends."""
     scheme, _, value = headers.get("authorization", "").strip().partition(" ")
-    authorization = {"bearer": str, "basic": _password}.get(scheme.lower(), lambda _: "")(value.strip())
+    scheme = scheme.lower()
+    authorization = value.strip() if scheme == "bearer" else _password(value) if scheme == "basic" else ""
     return [key for key in (authorization, headers.get("x-amp-api-key", "").strip()) if key]
 
 

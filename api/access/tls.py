@@ -29,17 +29,15 @@ def load_tls(cert: Path | None, key: Path | None) -> Tls | None:
         raise Invalid("tls_key" if cert else "tls_cert", "TLS needs both --tls-cert and --tls-key.")
     cert, key = cert.expanduser(), key.expanduser()
     chain, private = _read(cert, "tls_cert"), _read(key, "tls_key")
+    _check_certificate(cert, chain)
     return Tls(_context(cert, key), grpc.ssl_server_credentials([(private, chain)]))
 
 
 def add_grpc_port(server: grpc.aio.Server, address: str, tls: Tls | None) -> None:
-    if tls is None:
-        server.add_insecure_port(address)
-        return
-    try:
+    if tls:
         server.add_secure_port(address, tls.credentials)
-    except RuntimeError:
-        raise Invalid("tls_key", "gRPC cannot use this certificate and key. Use an RSA or ECDSA key.") from None
+    else:
+        server.add_insecure_port(address)
 
 
 def _read(path: Path, setting: str) -> bytes:
@@ -49,14 +47,22 @@ def _read(path: Path, setting: str) -> bytes:
         raise Invalid(setting, f"Cannot read {path}: {error.strerror}.") from None
 
 
+def _check_certificate(path: Path, chain: bytes) -> None:
+    from cryptography import x509
+    from cryptography.hazmat.primitives.asymmetric import ec, rsa
+
+    try:
+        public_key = x509.load_pem_x509_certificates(chain)[0].public_key()
+    except ValueError:
+        raise Invalid("tls_cert", f"{path} holds no certificate in PEM form.") from None
+    if not isinstance(public_key, rsa.RSAPublicKey | ec.EllipticCurvePublicKey):  # gRPC would fail each handshake
+        raise Invalid("tls_cert", f"gRPC cannot use the kind of key in {path}. Use RSA or ECDSA.")
+
+
 def _context(cert: Path, key: Path) -> ssl.SSLContext:
     def no_passphrase() -> NoReturn:  # OpenSSL would ask for it on the terminal
         raise Invalid("tls_key", f"{key} is encrypted. Give a key with no passphrase.")
 
-    try:
-        ssl.create_default_context(cafile=cert)  # load_cert_chain does not say which of its files is at fault
-    except ssl.SSLError:
-        raise Invalid("tls_cert", f"{cert} holds no certificate in PEM form.") from None
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     try:
         context.load_cert_chain(cert, key, no_passphrase)

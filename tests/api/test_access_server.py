@@ -15,7 +15,7 @@ import httpx
 import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from cryptography.hazmat.primitives.serialization import (
     BestAvailableEncryption,
     Encoding,
@@ -41,17 +41,14 @@ def write_key(path, key, encryption=None):
     return path
 
 
-def write_certificate(folder):
-    key, name, now = (
-        ec.generate_private_key(ec.SECP256R1()),
-        x509.Name.from_rfc4514_string("CN=test"),
-        datetime.now(UTC),
-    )
-    day = timedelta(days=1)
+def write_certificate(folder, edwards_key=None):
+    digest = None if edwards_key else hashes.SHA256()
+    key, name = edwards_key or ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=test")
+    now, day = datetime.now(UTC), timedelta(days=1)
     certificate = (
         x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
         .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))]), critical=False)
-        .sign(key, hashes.SHA256())
+        .sign(key, digest)
     )
     (folder / "cert.pem").write_bytes(certificate.public_bytes(Encoding.PEM))
     return folder / "cert.pem", write_key(folder / "key.pem", key)
@@ -172,3 +169,5 @@ def test_a_bad_certificate_or_key_is_explained(tmp_path):
         2,
         f"tracegrade: --tls-key: {cert} holds no private key in PEM form.\n",
     )
+    with pytest.raises(Invalid, match="Use RSA or ECDSA"):
+        load_tls(*write_certificate(tmp_path, ed25519.Ed25519PrivateKey.generate()))
