@@ -67,7 +67,8 @@ def period_of(chosen: Range, active: Sequence[int], now: int) -> Period:
     else:
         first, last = now - RANGES[chosen], now
     buckets = (size for size, seconds in BUCKET_SECONDS.items() if last - first < _MOST_BUCKETS * seconds * SECOND)
-    width = BUCKET_SECONDS[bucket := next(buckets, "day")] * SECOND
+    bucket: BucketSize = next(buckets, "day")
+    width = BUCKET_SECONDS[bucket] * SECOND
     return Period(first - first % width, last - last % width + width, bucket)
 
 
