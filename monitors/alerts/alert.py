@@ -66,12 +66,14 @@ def firing(connection: Connection, kind: Kind) -> dict[str, Alert]:
 
 def fire(connection: Connection, kind: Kind, key: str, alarm: Alarm, now: int) -> None:
     """If it is already firing, only its wording and figures change, and nobody is told again."""
+    values = alarm.model_dump(mode="json")
+    if connection.execute(
+        alerts.update().where(_IS_FIRING, alerts.c.kind == kind, alerts.c.key == key), values
+    ).rowcount:
+        return
     dialect = sqlite if connection.dialect.name == "sqlite" else postgresql
-    new = dialect.insert(alerts).values(kind=kind, key=key, fired_at=now, **alarm.model_dump(mode="json"))
-    if (row := connection.execute(new.on_conflict_do_nothing().returning(alerts)).first()) is None:
-        this = (_IS_FIRING, alerts.c.kind == kind, alerts.c.key == key)
-        connection.execute(alerts.update().where(*this).values(alarm.model_dump(mode="json")))
-    else:
+    new = dialect.insert(alerts).values(kind=kind, key=key, fired_at=now, **values)
+    if row := connection.execute(new.on_conflict_do_nothing().returning(alerts)).first():
         _announce(connection, _alert(row), now)
 
 
