@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -25,11 +26,12 @@ from tracegrade.monitors.estimate import Cost, calls_for, cost_of
 from tracegrade.monitors.fields import Definition, require_same_name
 from tracegrade.monitors.monitor import monitors_using
 from tracegrade.monitors.subjects import conversation_of, targets_of, turns_of
-from tracegrade.store.bulk import one_of
+from tracegrade.store.bulk import grouped, one_of
 from tracegrade.store.database import Database
 from tracegrade.store.errors import Conflict, Invalid
 
 _AT_ONCE = 50
+_ERRORS_THAT_STOP = 10  # with nothing else in their batch, as from a dead provider or an endless loop
 
 
 class TrialRequest(Definition):
@@ -113,13 +115,21 @@ async def run_trial(
             return _unanswered(connection, loader, side, batch)
 
     usage = Usage()
-    for batch in plan.batches:
-        for side in (plan.draft, plan.current):
-            targets = await asyncio.to_thread(load, side, batch)
-            outcomes: list[Outcome] = await evaluation.run(side.check, list(targets.values()))
-            side.verdicts.update(zip(targets, outcomes, strict=True))
-            usage = sum((outcome.exchange.usage for outcome in outcomes if outcome.exchange), usage)
+    for side in (plan.draft, plan.current):
+        for batch in plan.batches:
+            outcomes = await _evaluated(evaluation, side.check, await asyncio.to_thread(load, side, batch))
+            side.verdicts.update(outcomes)
+            usage = sum((outcome.exchange.usage for outcome in outcomes.values() if outcome.exchange), usage)
+            if len(outcomes) >= _ERRORS_THAT_STOP and all(outcome.status == "error" for outcome in outcomes.values()):
+                break
     return await asyncio.to_thread(_compared, plan, usage)
+
+
+async def _evaluated(evaluation: DirectEvaluation, check: Check, targets: dict[int, Target]) -> dict[int, Outcome]:
+    """A check is run on the targets of one trace at a time."""
+    groups = grouped(targets, lambda label_id: targets[label_id].trace.trace_id).values()
+    answers = await asyncio.gather(*(evaluation.run(check, [targets[each] for each in group]) for group in groups))
+    return dict(zip(chain(*groups), chain(*answers), strict=True))
 
 
 def _checks(database: Database, name: str, request: TrialRequest) -> tuple[Check, Check]:

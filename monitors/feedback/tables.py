@@ -23,7 +23,7 @@ feedback = Table(
     Column("start_time", BigInteger),
     Column("conversation", BigInteger),
     Index(None, "subject", "identity", unique=True),
-    Index(None, "trace_key"),
+    Index(None, "trace_key", "posted_at"),  # SQLite prefers this one for the unattached too
     Index(None, "name", "start_time", "trace_key"),
     Index("ix_feedback_unattached", "posted_at", "id", sqlite_where=_UNATTACHED, postgresql_where=_UNATTACHED),
     sqlite_autoincrement=True,

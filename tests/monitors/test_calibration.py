@@ -206,6 +206,15 @@ def test_a_trial_needs_no_monitor_and_names_what_is_wrong(sqlite_rig, model):
     assert [tried(draft=each)["errors"][0]["field"] for each in wrong] == ["draft.prompt", "draft.level", "params.how"]
 
 
+def test_a_trial_stops_asking_a_judge_that_only_fails(sqlite_rig, model, monkeypatch):
+    monkeypatch.setattr("tracegrade.monitors.calibration.trial._AT_ONCE", 2)
+    monkeypatch.setattr("tracegrade.monitors.calibration.trial._ERRORS_THAT_STOP", 2)
+    labelled_traces(sqlite_rig, model)
+    model.script = lambda _: Refusal(400)
+    trial = sqlite_rig.api.post("/evaluators/quality/try", json={"draft": {"prompt": STRICT}}).json()
+    assert (trial["draft"]["errors"], trial["draft"]["not_evaluated"], trial["draft"]["kappa"]) == (2, 4, None)
+
+
 def test_a_draft_is_previewed_without_being_saved(rig, model):
     params = rig.judge(model)["params"]
     rig.settle(trace := a_run())

@@ -27,7 +27,7 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("ix_feedback_subject_identity", "feedback", ["subject", "identity"], unique=True)
-    op.create_index("ix_feedback_trace_key", "feedback", ["trace_key"])
+    op.create_index("ix_feedback_trace_key_posted_at", "feedback", ["trace_key", "posted_at"])
     op.create_index("ix_feedback_name_start_time_trace_key", "feedback", ["name", "start_time", "trace_key"])
     unattached = sa.text("trace_key IS NULL")
     op.create_index(
