@@ -11,6 +11,7 @@ from sqlalchemy.exc import IntegrityError
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
+from tracegrade.api.access.roles import role_needed
 from tracegrade.api.dashboard.rendering import page
 from tracegrade.monitors.fields import field_path, mend
 from tracegrade.store.errors import Conflict, Invalid, NotFound, StorageUnavailable
@@ -71,7 +72,10 @@ def _as_problem(request: Request, error: Exception) -> Response:
         case IntegrityError():
             return problem(409, "Another request made or removed the same thing at the same time. Try again.")
         case StorageUnavailable():
-            return problem(503, f"The database is not available: {error}", {"Retry-After": "1"})
+            is_public = role_needed(request.method, request.scope["path"]) is None  # the cause names the host
+            return problem(
+                503, f"The database is not available{'.' if is_public else f': {error}'}", {"Retry-After": "1"}
+            )
         case HTTPException(status_code=404):
             return problem(404, "There is no such route. /openapi.json lists them all.")
         case HTTPException():

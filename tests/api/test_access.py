@@ -260,6 +260,13 @@ def test_while_the_database_is_down_the_answer_is_503(sqlite_rig, admin_key):
     assert server.status(admin_key) == 200
 
 
+def test_the_readiness_check_does_not_tell_strangers_where_the_database_is(closed, monkeypatch):
+    closed.is_down = True
+    monkeypatch.setattr(closed.rig.database, "read", closed.read)
+    response = closed.http.get("/readyz")
+    assert (response.status_code, response.json()["detail"]) == (503, "The database is not available.")
+
+
 def test_a_refusal_comes_before_the_body_is_read(closed, runner):
     async def receive():
         raise AssertionError("The body was read.")
