@@ -79,7 +79,7 @@ class MonitorDefinition(Definition):
     @classmethod
     def _has_something_to_run(cls, uses: list[EvaluatorUse], known: ValidationInfo) -> list[EvaluatorUse]:
         if not uses and known.data.get("type") != "feedback":
-            raise ValueError("This field is required, with at least one evaluator")
+            raise ValueError("List should have at least 1 item: name an evaluator to run")
         return uses
 
 
