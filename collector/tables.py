@@ -120,6 +120,7 @@ traffic = Table(
     Column("service", AnyText, primary_key=True),
     Column("grain", Integer, primary_key=True),  # seconds
     Column("start_time", BigInteger, primary_key=True),
+    Column("version", AnyText, primary_key=True),  # "" if there is none, or the trace is another service's own
     Column("traces", BigInteger, nullable=False),
     Column("failed", BigInteger, nullable=False),
     sqlite_with_rowid=False,

@@ -27,24 +27,26 @@ class Traffic(BaseModel):
     start: Timestamp
     traces: int
     failed: int = Field(description="Traces whose run failed.")
+    versions: list[str] = Field([], description="The versions of the service that ran.")
 
 
 def count_traffic(connection: Connection, added: Iterable[Summary], removed: Iterable[Any]) -> None:
     """`added` holds no replays, and `removed` holds rows of `summaries`."""
-    changes = [(1, new.start_time, new.listing) for new in added]
-    changes += [(-1, row.start_time, msgpack.decode(row.listing, type=Listing)) for row in removed if not row.is_replay]
-    by_minute: Counter[tuple[str, int, bool]] = Counter()
-    for sign, start, listing in changes:
+    changes: list[tuple[int, Any, Listing]] = [(1, new, new.listing) for new in added]
+    changes += [(-1, row, msgpack.decode(row.listing, type=Listing)) for row in removed if not row.is_replay]
+    by_minute: Counter[tuple[str, int, str, bool]] = Counter()
+    for sign, trace, listing in changes:
         for service in listing.spans_by_service:
-            by_minute[service, start - start % MINUTE, listing.error] += sign
-    totals: dict[tuple[str, int, int], list[int]] = {}
-    for (service, start, has_failed), count in by_minute.items():
+            version = trace.version if trace.version and service == trace.service else ""
+            by_minute[service, trace.start_time - trace.start_time % MINUTE, version, listing.error] += sign
+    totals: dict[tuple[str, int, int, str], list[int]] = {}
+    for (service, start, version, has_failed), count in by_minute.items():
         for grain in BUCKET_SECONDS.values():
-            amounts = totals.setdefault((service, grain, start - start % (grain * SECOND)), [0, 0])
+            amounts = totals.setdefault((service, grain, start - start % (grain * SECOND), version), [0, 0])
             amounts[0] += count
             amounts[1] += count * has_failed
     rows = sorted((*key, *amounts) for key, amounts in totals.items() if any(amounts))  # so that none deadlock
-    insert_rows(connection, traffic, rows, on_conflict=f"(service, grain, start_time) DO UPDATE SET {_ADD}")
+    insert_rows(connection, traffic, rows, on_conflict=f"(service, grain, start_time, version) DO UPDATE SET {_ADD}")
 
 
 def take_out_of_traffic(connection: Connection, deleted: Iterable[Any]) -> None:
@@ -58,14 +60,16 @@ def list_traffic(connection: Connection, service: str, request: TrafficRequest) 
         raise NotFound(f"No service named '{service[:256]}' has sent a span.")
     grain = BUCKET_SECONDS[request.bucket]
     low, high = request.bounds()
-    query = select(traffic.c.start_time.label("start"), traffic.c.traces, traffic.c.failed).where(
-        traffic.c.service == service,
-        traffic.c.grain == grain,
-        traffic.c.traces > 0,
-        *within(traffic.c.start_time, low and low - low % (grain * SECOND), high),
-    )
-    order = [traffic.c.start_time]
-    return fetch_page(connection, query, order, request, lambda row: Traffic(**row._mapping), descending=False)
+    start = traffic.c.start_time
+    these = (traffic.c.service == service, traffic.c.grain == grain, traffic.c.traces > 0)
+    query = select(start.label("start"), *(func.sum(traffic.c[name]).label(name) for name in ("traces", "failed")))
+    query = query.where(*these, *within(start, low and low - low % (grain * SECOND), high)).group_by(start)
+    page = fetch_page(connection, query, [start], request, lambda row: Traffic(**row._mapping), descending=False)
+    if buckets := {bucket.start: bucket for bucket in page.items}:
+        named = select(start, traffic.c.version).where(*these, start.between(min(buckets), max(buckets)))
+        for at, version in connection.execute(named.where(traffic.c.version != "").order_by(traffic.c.version)):
+            buckets[at].versions.append(version)
+    return page
 
 
 def active_minutes(connection: Connection, service: str) -> list[int]:

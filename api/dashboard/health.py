@@ -1,7 +1,7 @@
-"""The figures and charts of the overview."""
+"""The figures and charts of the overview, all read from running totals."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil
 from typing import NamedTuple
 
@@ -12,10 +12,9 @@ from tracegrade.api.dashboard.charts import Frame, Mark, Point
 from tracegrade.api.dashboard.queries import RANGES, Range
 from tracegrade.api.dashboard.rendering import link
 from tracegrade.collector.traffic import Traffic, TrafficRequest, list_traffic
-from tracegrade.monitors.compare.versions import versions_of
 from tracegrade.monitors.reports import Figures, SeriesRequest, SummaryRequest, summary, time_series
 from tracegrade.store.bulk import grouped
-from tracegrade.store.times import BUCKET_SECONDS, DAY, MINUTE, SECOND, BucketSize, TimeRange, to_rfc3339
+from tracegrade.store.times import BUCKET_SECONDS, DAY, MINUTE, SECOND, BucketSize, to_rfc3339
 
 _MOST_BUCKETS = 200
 _MOST_POINTS = 32  # on a pass-rate line: with few results in each, more would draw noise
@@ -45,6 +44,11 @@ class Period:
         return to_rfc3339(start)[: 10 if self.bucket == "day" else 16].replace("T", " ")
 
 
+class Activity(NamedTuple):
+    traffic: list[Point]  # a point's `low` is its failed runs
+    version_changes: list[Mark]
+
+
 class Trend(NamedTuple):
     monitor: str
     evaluators: list[Figures]
@@ -72,27 +76,23 @@ def period_of(chosen: Range, active: Sequence[int], now: int) -> Period:
     return Period(first - first % width, last - last % width + width, bucket)
 
 
-def traffic_of(connection: Connection, service: str, period: Period) -> list[Point]:
-    """A point's `low` is its failed runs."""
-
+def activity_of(connection: Connection, service: str, period: Period) -> Activity:
     def point(bucket: Traffic) -> Point:
         title = f"{period.name_of(bucket.start)}: {bucket.traces:,} traces, {bucket.failed:,} failed"
-        href = link("traces", service=service, **Period(bucket.start, bucket.start + period.width, "day").bounds)
+        href = link(
+            "traces", service=service, **replace(period, first=bucket.start, end=bucket.start + period.width).bounds
+        )
         return Point(bucket.start, bucket.traces, bucket.failed, title=title, href=href)
 
     request = TrafficRequest.model_validate({"bucket": period.bucket, **period.bounds})
-    return list(map(point, list_traffic(connection, service, request).items))
-
-
-def version_changes(connection: Connection, service: str, period: Period) -> list[Mark]:
-    """Where each version took over. An environment's first in the period is no change."""
-    versions = versions_of(connection, service, None, TimeRange.model_validate(period.bounds))
-    environments, changes = set[str | None](), dict[str, int]()
-    for each in sorted(versions, key=lambda each: each.first_seen):
-        if each.version and each.environment in environments:
-            changes.setdefault(each.version, each.first_seen)
-        environments.add(each.environment)
-    return [Mark(at, version) for version, at in changes.items()]
+    buckets = list_traffic(connection, service, request).items
+    seen: set[str] = set()
+    changes = []
+    for bucket in buckets:
+        if (new := [version for version in bucket.versions if version not in seen]) and bucket is not buckets[0]:
+            changes.append(Mark(bucket.start, ", ".join(new)))
+        seen.update(new)
+    return Activity(list(map(point, buckets)), changes)
 
 
 def trend_of(connection: Connection, monitor: str, period: Period) -> Trend:

@@ -14,6 +14,10 @@ def counts(rig, service="tutor", **query):
     return [(item["start"][11:16], item["traces"], item["failed"]) for item in items]
 
 
+def version(name):
+    return {"service.version": name}
+
+
 def a_failed_run(start=EPOCH):
     trace = TraceBuilder(start)
     trace.agent(error="it broke")
@@ -27,6 +31,16 @@ def test_traces_and_failed_runs_are_counted_by_bucket(rig):
     touched = {"since": "2027-01-15T08:01:45Z", "until": "2027-01-15T09:00:00Z"}
     assert counts(rig, "a/b", bucket="minute", **touched) == [("08:01", 1, 1)]
     assert rig.api.get("/services/other/traffic").status_code == 404
+
+
+def test_a_bucket_names_the_versions_of_its_own_service(rig):
+    rig.settle(a_run(), resource=version("1"))
+    rig.settle(trace := a_run(), a_run(start=EPOCH + 3700 * SECOND), resource=version("2"))
+    rig.send(export([trace.span("query", trace.spans[0])], service="database"))
+    rig.wait()
+    assert counts(rig) == [("08:00", 2, 0), ("09:00", 1, 0)]
+    assert [each["versions"] for each in rig.get("/services/tutor/traffic")["items"]] == [["1", "2"], ["2"]]
+    assert [each["versions"] for each in rig.get("/services/database/traffic")["items"]] == [[]]
 
 
 def test_a_late_span_moves_its_trace_and_a_resend_or_reindex_changes_nothing(rig):
@@ -55,7 +69,7 @@ def test_replays_are_left_out_and_deleted_traces_are_taken_out(rig):
 
 
 def test_the_migration_counts_stored_traces_as_indexing_does(rig):
-    rig.settle(a_run(), a_failed_run(), a_run(start=EPOCH + 3700 * SECOND), service="nul\0")
+    rig.settle(a_run(), a_failed_run(), a_run(start=EPOCH + 3700 * SECOND), service="nul\0", resource=version("\0"))
     with rig.database.write() as connection:
         indexed = set(connection.execute(select(traffic)))
         connection.execute(text("DROP TABLE traffic"))

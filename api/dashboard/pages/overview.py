@@ -9,16 +9,7 @@ from sqlalchemy import Connection
 
 from tracegrade.api.context import Server
 from tracegrade.api.dashboard.arrivals import Fault, fault_of
-from tracegrade.api.dashboard.charts import Mark, Point
-from tracegrade.api.dashboard.health import (
-    Period,
-    Trend,
-    fitting_range,
-    period_of,
-    traffic_of,
-    trend_of,
-    version_changes,
-)
+from tracegrade.api.dashboard.health import Activity, Period, Trend, activity_of, fitting_range, period_of, trend_of
 from tracegrade.api.dashboard.pages.connect import connect
 from tracegrade.api.dashboard.queries import Range
 from tracegrade.api.dashboard.rendering import page
@@ -46,8 +37,7 @@ class Scoring:
 class Card:
     service: Service
     fault: Fault | None
-    traffic: list[Point]
-    versions: list[Mark]
+    activity: Activity
     scoring: Scoring
 
 
@@ -83,8 +73,7 @@ def overview(
             Card(
                 service,
                 fault_of(connection, service.name),
-                traffic_of(connection, service.name, period),
-                version_changes(connection, service.name, period),
+                activity_of(connection, service.name, period),
                 scoring(service.name),
             )
             for service in shown

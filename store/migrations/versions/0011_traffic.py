@@ -22,24 +22,25 @@ def upgrade() -> None:
         sa.Column("service", AnyText, primary_key=True),
         sa.Column("grain", sa.Integer(), primary_key=True),
         sa.Column("start_time", sa.BigInteger(), primary_key=True),
+        sa.Column("version", AnyText, primary_key=True),
         sa.Column("traces", sa.BigInteger(), nullable=False),
         sa.Column("failed", sa.BigInteger(), nullable=False),
         sqlite_with_rowid=False,
     )
-    traces: Counter[tuple[str, int, int]] = Counter()
-    failed: Counter[tuple[str, int, int]] = Counter()
+    traces: Counter[tuple[str, int, int, str]] = Counter()
+    failed: Counter[tuple[str, int, int, str]] = Counter()
     connection, after = op.get_bind(), 0
     batch = sa.text(
-        "SELECT trace_key, start_time, listing FROM summaries "
+        "SELECT trace_key, start_time, service, version, listing FROM summaries "
         f"WHERE trace_key > :after AND NOT is_replay ORDER BY trace_key LIMIT {_BATCH}"
-    )
+    ).columns(service=AnyText, version=AnyText)
     while rows := connection.execute(batch, {"after": after}).all():
         after = rows[-1].trace_key
-        for _, start, packed in rows:
+        for _, start, own, version, packed in rows:
             listing = msgpack.decode(packed)
             for service in listing[_SPANS_BY_SERVICE]:
                 for grain in (60, 3600, 86400):
-                    key = service, grain, start - start % (grain * 10**9)
+                    key = service, grain, start - start % (grain * 10**9), version if version and service == own else ""
                     traces[key] += 1
                     failed[key] += listing[_ERROR]
     op.bulk_insert(
