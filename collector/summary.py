@@ -6,7 +6,7 @@ from itertools import islice
 
 import msgspec
 
-from tracegrade.collector.model import Trace
+from tracegrade.collector.model import Trace, stand_in
 from tracegrade.collector.tags import attribute_tag, sample_position, tag
 from tracegrade.store.columns import MAX_INTEGER
 
@@ -53,6 +53,13 @@ class Summary:
 
 
 def summarise(trace: Trace, received_at: int) -> Summary:
+    try:
+        return _summary(trace, received_at)
+    except Exception:
+        return _summary(stand_in(trace.trace_id), received_at)
+
+
+def _summary(trace: Trace, received_at: int) -> Summary:
     spans_by_service: dict[str, int] = {}
     for span in trace.spans:
         spans_by_service[span.service] = spans_by_service.get(span.service, 0) + 1
@@ -116,4 +123,5 @@ def _add_outcomes(listing: Listing, trace: Trace) -> None:
             failed[call.name] = failed.get(call.name) if call.error is None else call.error
     listing.own_tools = failed if len(failed) <= _MAX_LISTED_NAMES else dict(islice(failed.items(), _MAX_LISTED_NAMES))
     listing.model_failed = trace.answering_call is not None and trace.answering_call.error
-    listing.calls_missing = trace.unknown_tool_calls or trace.awaiting_input or len(failed) > _MAX_LISTED_NAMES
+    is_paused = trace.output is None and trace.awaiting_input  # asking reads every span, so an answer settles it
+    listing.calls_missing = trace.unknown_tool_calls or is_paused or len(failed) > _MAX_LISTED_NAMES

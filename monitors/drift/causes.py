@@ -7,7 +7,7 @@ from itertools import pairwise
 from sqlalchemy import Connection, select
 
 from tracegrade.collector.chunk_store import TraceLoader, batch_length
-from tracegrade.collector.model import LlmCall
+from tracegrade.collector.model import LlmCall, Trace
 from tracegrade.collector.tables import traces
 from tracegrade.store.bulk import one_of
 
@@ -18,8 +18,8 @@ _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 # The runs of one side may all hold the same date, and those of the other another.
 _MOMENT = re.compile(
-    rf"\b(?:\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}T?|\d\d?:\d\d(?::\d\d(?:\.\d{{1,9}})?)?(?: ?[ap]m)?|\d{{10,13}}\b"
-    rf"|(?:{_DAY} (?:of )?{_MONTH}|{_MONTH} {_DAY}\b|{_MONTH}(?= \d{{4}}))(?:,? \d{{4}})?"
+    rf"\b(?:\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}T?|\d\d?:\d\d(?::\d\d(?:\.\d{{1,9}})?)?(?: ?[ap]m| \d{{4}})?|\d{{10,13}}\b"
+    rf"|(?:{_DAY} (?:of )?{_MONTH}|{_MONTH}  ?{_DAY}\b|{_MONTH}(?= \d{{4}}))(?:,? \d{{4}})?"
     r"|(?:mon|tue|wed|thu|fri|sat|sun)(?:s|nes|rs|ur)?(?:day)?\b)(?:\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?)?",
     re.IGNORECASE,
 )
@@ -31,8 +31,8 @@ def find_causes(
     """`changed` is None where a side did not record it."""
     sides = [_first_calls(connection, loader, keys) for keys in (before, after)]
     return {
-        "system_prompt": _compared(sides, _word_pairs, lambda call: str(call.system_prompt)[:_SHOWN_CHARACTERS]),
-        "model": _compared(sides, lambda call: {call.model} - {None}, lambda call: call.model),
+        "system_prompt": _compared(sides, wording_of, lambda call: str(call.system_prompt)[:_SHOWN_CHARACTERS]),
+        "model": _compared(sides, lambda call: {call.model} if call.model else set(), lambda call: call.model),
         "offered_tools": _compared(sides, _offers, lambda call: sorted(_offered_names(call))[:_SHOWN_NAMES]),
     }
 
@@ -41,7 +41,15 @@ def _first_calls(connection: Connection, loader: TraceLoader, keys: Collection[i
     """Later calls depend on what the run went on to do, which is the very thing that changed."""
     sizes = connection.execute(select(traces.c.key, traces.c.size).where(one_of(traces.c.key, keys))).all()
     fitting = [key for key, _ in sizes[: batch_length(size for _, size in sizes)]]
-    return [trace.llm_calls[0] for _, trace in loader.load(connection, fitting) if trace.llm_calls]
+    return [trace.llm_calls[0] for _, trace in loader.load(connection, fitting) if _shows_its_setup(trace)]
+
+
+def _shows_its_setup(trace: Trace) -> bool:
+    """One that cannot be read must not hold back the alert."""
+    try:
+        return any(any((call.system_prompt, call.model, call.offered_tools)) for call in trace.llm_calls[:1])
+    except Exception:
+        return False
 
 
 def _compared(
@@ -60,7 +68,7 @@ def _compared(
     }
 
 
-def _word_pairs(call: LlmCall) -> set[object]:
+def wording_of(call: LlmCall) -> set[object]:
     if not call.system_prompt:
         return set()
     return set(pairwise(["", *_MOMENT.sub("", call.system_prompt[:_READ_CHARACTERS]).split(), ""]))

@@ -7,14 +7,13 @@ from tracegrade.monitors.drift.incidents import bring_up_to_date, record
 from tracegrade.monitors.drift.recovery import review
 from tracegrade.monitors.drift.scan import scan
 from tracegrade.monitors.drift.signals import Run
-from tracegrade.monitors.drift.stream import EXPORT_DELAY, WINDOW, Stream, began, have_stopped, in_time
+from tracegrade.monitors.drift.stream import EXPORT_DELAY, WINDOW, Stream, began, have_stopped, in_time, ripe
 from tracegrade.store.bulk import grouped
-from tracegrade.store.times import MINUTE, SECOND
+from tracegrade.store.times import SECOND
 
 BETWEEN_LOOKS = 2 * SECOND
 _SLICE = WINDOW // 4  # a backlog is taken in steps, or its end would push its own baseline out of the window
 _VERSIONS_AT_ONCE = 3
-_LONGEST_WAIT = 5 * MINUTE
 
 
 def look(stream: Stream, new: Sequence[Run], horizon: int) -> bool:
@@ -23,9 +22,9 @@ def look(stream: Stream, new: Sequence[Run], horizon: int) -> bool:
     for start in range(0, len(new) or 1, _SLICE):
         stream.take(new[start : start + _SLICE])
         _review(stream, horizon)
-        ripe = _ripe(stream.runs, horizon)
-        is_waiting = len(ripe) < len(stream.runs)
-        _detect(stream, ripe, horizon)
+        ready = ripe(stream.runs, horizon)
+        is_waiting = len(ready) < len(stream.runs)
+        _detect(stream, ready, horizon)
         stream.trim()
     for incident in stream.incidents:
         bring_up_to_date(stream, incident, stream.runs)
@@ -35,7 +34,7 @@ def look(stream: Stream, new: Sequence[Run], horizon: int) -> bool:
 
 def _review(stream: Stream, horizon: int) -> None:
     for incident in stream.incidents:
-        review(stream, incident, _ripe(stream.runs, horizon), horizon)
+        review(stream, incident, horizon)
     stream.incidents = [incident for incident in stream.incidents if incident.changes]
 
 
@@ -55,11 +54,3 @@ def _running_versions(stream: Stream, runs: Sequence[Run], horizon: int) -> list
         return list(stream.ranks)
     latest = list(dict.fromkeys([run.version for run in reversed(runs)]))[:_VERSIONS_AT_ONCE]
     return sorted((each for each in latest if not have_stopped(runs, {each}, horizon)), key=stream.ranks.__getitem__)
-
-
-def _ripe(runs: Sequence[Run], horizon: int) -> Sequence[Run]:
-    """Of the runs that began last, only the quick ones are in. Alone, they would look as if a slow tool had gone."""
-    latencies = sorted([run.latency_ms or 0 for run in runs[::5]])
-    slow = int(latencies[len(latencies) * 19 // 20] * 1e6) if latencies else 0
-    limit = horizon - min(slow + min(10 * slow, EXPORT_DELAY), _LONGEST_WAIT)
-    return [run for run in runs if run.start_time <= limit or began(run) <= limit]

@@ -7,7 +7,7 @@ from tracegrade.monitors.alerts.alert import key_of
 from tracegrade.monitors.drift.evidence import MIN_VOTES, NOTICEABLE, count, evidence, level
 from tracegrade.monitors.drift.scan import Shift
 from tracegrade.monitors.drift.signals import Kind, Run, Signal, values_of
-from tracegrade.monitors.drift.stream import Change, Figure, Incident, Movement, Stream
+from tracegrade.monitors.drift.stream import DAWN, Change, Figure, Incident, Movement, Stream, in_time
 from tracegrade.monitors.drift.tallies import tallies
 
 _MOST_TELLING_FIRST: tuple[Kind, ...] = (
@@ -30,8 +30,8 @@ def record(stream: Stream, lineage: Sequence[Run], shift: Shift) -> None:
     """A shift is seen at one turn of conversations. Here it is set among the runs of every turn."""
     first, signal = shift.after[0], shift.signal
     rank = stream.ranks[first.version]
-    start = bisect_left(lineage, (stream.ranks[shift.before[0].version], 0), key=stream.place)
-    at = bisect_left(lineage, (rank, 0 if shift.is_release else first.start_time), key=stream.place)
+    start = bisect_left(lineage, (stream.ranks[shift.before[0].version], DAWN), key=stream.place)
+    at = bisect_left(lineage, (rank, DAWN if shift.is_release else in_time(first)), key=stream.place)
     before, after = lineage[start:at], lineage[at:]
     was, now = (level(signal, values_of(side, signal)) for side in (shift.before, shift.after))
     moved = _movement(signal, before, after)
@@ -40,7 +40,7 @@ def record(stream: Stream, lineage: Sequence[Run], shift: Shift) -> None:
     if (incident := _same_cause(stream, lineage, at)) is None:
         key = key_of(rank, first.key, signal)
         incident = Incident(
-            key, first.version, rank, after[0].start_time, shift.is_release, _versions(before), _versions(after)
+            key, first.version, rank, in_time(after[0]), shift.is_release, _versions(before), _versions(after)
         )
         incident.neighbours = _spread(before[-_NEAR:]), _spread(after[:_NEAR])
         stream.incidents.append(incident)

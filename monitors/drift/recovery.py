@@ -13,14 +13,15 @@ from tracegrade.monitors.drift.evidence import (
     recent_lengths,
 )
 from tracegrade.monitors.drift.signals import Run, values_of
-from tracegrade.monitors.drift.stream import Change, Incident, Stream, have_stopped
+from tracegrade.monitors.drift.stream import Change, Incident, Moment, Stream, have_stopped, in_time, ripe
 
 _THRESHOLD = 12
 _LONG_ENOUGH = 500  # normal votes that end an incident with no clear turning point
 
 
-def review(stream: Stream, incident: Incident, runs: Sequence[Run], horizon: int) -> None:
+def review(stream: Stream, incident: Incident, horizon: int) -> None:
     """Take out the changes that are over. The broken runs go too, or the return to normal would look like a change."""
+    runs = stream.runs
     since = stream.since(runs, incident)
     if not have_stopped(runs, {incident.version}, horizon):
         present = [run for run in since if run.version == incident.version]
@@ -31,10 +32,11 @@ def review(stream: Stream, incident: Incident, runs: Sequence[Run], horizon: int
         incident.changes = []
         return
     else:
-        present = [run for run in runs if run.start_time >= incident.at]
+        present = [run for run in runs if in_time(run) >= incident.at]
+    present = ripe(present, horizon)
     if (mended_at := _mended_at(incident.changes[0], present)) is not None:
-        stream.forget(run for run in (*since, *present) if run.start_time < mended_at)
-        mended = [run for run in present if run.start_time >= mended_at]
+        stream.forget(run for run in (*since, *present) if in_time(run) < mended_at)
+        mended = [run for run in present if in_time(run) >= mended_at]
         incident.changes = [change for change in incident.changes[1:] if _goes_on(change, mended)]
 
 
@@ -43,10 +45,10 @@ def accept(stream: Stream, incident: Incident) -> None:
     stream.incidents.remove(incident)
     stream.accepted_rank = max(stream.accepted_rank, incident.rank)
     if not incident.is_release:
-        stream.forget(run for run in stream.runs if run.start_time < incident.at)
+        stream.forget(run for run in stream.runs if in_time(run) < incident.at)
 
 
-def _mended_at(change: Change, runs: Sequence[Run]) -> int | None:
+def _mended_at(change: Change, runs: Sequence[Run]) -> Moment | None:
     votes = _votes(change, runs)
     values = values_of(votes, change.signal)
     turning_points = []
@@ -58,7 +60,8 @@ def _mended_at(change: Change, runs: Sequence[Run]) -> int | None:
     weight, likeliest = max(turning_points, default=(0, 0))
     for length in (likeliest, _LONG_ENOUGH) if weight >= _THRESHOLD else (_LONG_ENOUGH,):
         if length <= len(values) and not _is_off(change, values[-length:], NOTICEABLE):
-            return votes[-length].start_time
+            mended_at: Moment = in_time(votes[-length])
+            return mended_at
     return None
 
 

@@ -4,13 +4,15 @@ from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from tracegrade.monitors.drift.evidence import LARGE, MATERIAL, MIN_VOTES, evidence, level, recent_lengths
+from tracegrade.monitors.drift.evidence import LARGE, MATERIAL, MIN_VOTES, count, evidence, level, recent_lengths
 from tracegrade.monitors.drift.signals import Run, Signal, values_of
 from tracegrade.monitors.drift.tallies import MIN_HITS, Tally, tallies
 from tracegrade.store.times import DAY
 
 _THRESHOLD = 15
 _THRESHOLD_AT_THE_NEWEST_RELEASE = 12  # one point that is known beforehand gives chance fewer openings
+_SWING = 1.5  # from 20% below a share's mean to 20% above
+_THRESHOLD_BEYOND_A_SWING = 10
 _RELEASE_HEAD_START = 6  # a release takes the blame unless another point explains the runs this much better
 _ENOUGH_FOR_A_BASELINE = 200  # a version with fewer runs is pooled with those before it
 
@@ -49,9 +51,13 @@ def scan(votes: Sequence[Run], muted: Collection[Signal]) -> Iterator[Shift]:
     for signal, best in _likeliest(votes, splits, muted).items():
         split = best.split if best.split.is_release else _sharpened(votes, signal, best, newest)
         before, after = votes[split.start : split.at], votes[split.at :]
-        bar = MATERIAL if split.is_release or (_spans_a_day(before) and _spans_a_day(after)) else LARGE
-        was, now = (level(signal, values_of(side, signal)) for side in (before, after))
-        if signal.is_worse(was, now) and bar.is_met(signal, was, now):
+        early, late = values_of(before, signal), values_of(after, signal)
+        was, now = level(signal, early), level(signal, late)
+        if split.is_release or (_spans_a_day(before) and _spans_a_day(after)):
+            matters = MATERIAL.is_met(signal, was, now)
+        else:
+            matters = LARGE.is_met(signal, was, now) and (signal.kind != "tool_share" or _exceeds_a_swing(early, late))
+        if matters and signal.is_worse(was, now):
             yield Shift(signal, best.pivot, split.is_release, before, after)
 
 
@@ -111,6 +117,12 @@ def _sharpened(votes: Sequence[Run], signal: Signal, best: _Candidate, newest: i
             weights.append((evidence(early, hits, len(known) - early, total - hits), at))
         hits += hit
     return best.split._replace(at=max(weights)[1] if weights else rough)
+
+
+def _exceeds_a_swing(early: Sequence[float], late: Sequence[float]) -> bool:
+    """A swing in the traffic and a little bad luck can together look large. So the swing is taken off first."""
+    low, high = sorted((count(early, 0), count(late, 0)), key=lambda side: side.hits / side.votes)
+    return evidence(*low, high.votes, round(high.hits / _SWING)) >= _THRESHOLD_BEYOND_A_SWING
 
 
 def _spans_a_day(runs: Sequence[Run]) -> bool:

@@ -17,9 +17,12 @@ EXPORT_DELAY = 5 * SECOND  # the SDKs' default
 _MAX_RUNS = 3 * WINDOW
 _MAX_VERSIONS = 5000
 _BETWEEN_LATE_VOTES = 30 * MINUTE
+_LONGEST_WAIT = 5 * MINUTE
 _SILENT_RUNS = 30
 _SILENT_GAPS = 15
 
+Moment = tuple[int, int]  # a start time, and a trace key to break ties
+DAWN: Moment = (0, 0)
 in_time = attrgetter("start_time", "key")
 
 
@@ -51,7 +54,7 @@ class Incident(msgspec.Struct):
     key: str
     version: str | None
     rank: int
-    at: int
+    at: Moment
     is_release: bool
     versions_before: list[str | None]
     versions_after: list[str | None]
@@ -98,8 +101,8 @@ class Stream(msgspec.Struct):
         keys = {run.key for run in runs}
         self.runs = [run for run in self.runs if run.key not in keys]
 
-    def place(self, run: Run) -> tuple[int, int]:
-        return self.ranks[run.version], run.start_time
+    def place(self, run: Run) -> tuple[int, Moment]:
+        return self.ranks[run.version], in_time(run)
 
     def lineage(self, runs: Sequence[Run], version: str | None) -> Sequence[Run]:
         """Those of a version and of the versions before it, in that order even if they ran side by side."""
@@ -110,13 +113,21 @@ class Stream(msgspec.Struct):
         return sorted([run for run in runs if first <= ranks[run.version] <= last], key=lambda run: ranks[run.version])
 
     def since(self, runs: Sequence[Run], incident: Incident) -> list[Run]:
-        point = (incident.rank, 0 if incident.is_release else incident.at)
+        point = (incident.rank, DAWN if incident.is_release else incident.at)
         return [run for run in runs if self.place(run) >= point]
 
 
 def began(run: Run) -> int:
     """When it started, but no later than the server's own clock allows."""
     return min(run.start_time, run.heard_at - int((run.latency_ms or 0) * 1e6))
+
+
+def ripe(runs: Sequence[Run], horizon: int) -> list[Run]:
+    """Of the runs that began last, only the quick ones are in. Alone, they would look as if a slow tool had gone."""
+    latencies = sorted([run.latency_ms or 0 for run in runs[::5]])
+    slow = int(latencies[len(latencies) * 19 // 20] * 1e6) if latencies else 0
+    limit = horizon - min(slow + min(10 * slow, EXPORT_DELAY), _LONGEST_WAIT)
+    return [run for run in runs if run.start_time <= limit or began(run) <= limit]
 
 
 def have_stopped(runs: Sequence[Run], versions: Collection[str | None], horizon: int) -> bool:

@@ -17,23 +17,22 @@ from tracegrade.store.database import Database
 
 class _Edition(NamedTuple):
     signal: Signal
-    version: int
-    params: str
+    made_with: tuple[int, str, str]  # the evaluator's version, params and level
     since: int
 
 
 def add_verdicts(connection: Connection, runs: Iterable[Run]) -> None:
     """A run passes an evaluator if all of its results do."""
     by_key = {run.key: run for run in runs}
-    wanted = ("monitor_id", "trace_key", "evaluator", "passed", "evaluator_version", "params", "created_at")
+    wanted = ("monitor_id", "trace_key", "evaluator", "passed", "created_at", "evaluator_version", "params", "level")
     query = select(*(results.c[name] for name in wanted)).where(one_of(results.c.trace_key, by_key))
     found = grouped(connection.execute(query.where(results.c.status == "scored")).all(), lambda row: row[0])
     for monitor in select_monitors(connection, one_of(monitors.c.id, found)) if found else ():
         editions = _editions(connection, monitor)
-        for _, key, evaluator, passed, version, params, created_at in found[monitor.id]:
+        for _, key, evaluator, passed, created_at, *made_with in found[monitor.id]:
             if not editions:  # applications post its scores
                 signal = Signal("pass_rate", evaluator, monitor.name)
-            elif (its := editions.get(evaluator)) and its[1:3] == (version, params) and created_at >= its.since:
+            elif (its := editions.get(evaluator)) and its.made_with == tuple(made_with) and created_at >= its.since:
                 signal = its.signal
             else:
                 continue
@@ -72,7 +71,7 @@ def _editions(connection: Connection, monitor: Monitor) -> dict[str, _Edition]:
         if isinstance(check, JudgeCheck) and not check.use.params.get("model"):
             noted = select(judge_models.c.since).where(judge_models.c.provider == check.provider.name)
             since = connection.scalar(noted) or 0
-        edition = key_of(monitor.id, check.version, check.params_json, since)
-        signal = Signal("pass_rate", check.name, monitor.name, edition)
-        editions[check.name] = _Edition(signal, check.version, check.params_json, since)
+        made_with = (check.version, check.params_json, check.level)
+        signal = Signal("pass_rate", check.name, monitor.name, key_of(monitor.id, made_with, since))
+        editions[check.name] = _Edition(signal, made_with, since)
     return editions

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from sqlalchemy import Connection, select
@@ -112,8 +113,8 @@ class DriftWatch:
     def _check_next(self, round_: _Round, now: int) -> None:
         note_judge_models(self._database, now)
         source, arrived = next(iter(round_.arrived.items()))
-        work = (check_stream, self._database, self._loader, source, arrived, round_.horizon, now)
-        if self._quarantine.attempt(f"Looking for drift in {source.service!r}", *work) is not False:
+        work = partial(check_stream, self._database, self._loader, source, arrived, round_.horizon, now)
+        if self._quarantine.attempt(f"Looking for drift in {source.service!r}", work) is not False:
             del round_.arrived[source]
 
     def _finish(self, round_: _Round) -> None:

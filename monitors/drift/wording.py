@@ -33,7 +33,7 @@ def alarm_of(incident: Incident, service: str, environment: str | None, trace_id
         message=_message(incident),
         trace_ids=after + before,
         details={
-            "changed_at": to_rfc3339(incident.at),
+            "changed_at": to_rfc3339(incident.at[0]),
             "with_release": incident.is_release,
             "before": {"versions": incident.versions_before, "trace_ids": before},
             "after": {"versions": incident.versions_after, "trace_ids": after},
@@ -51,7 +51,7 @@ def _message(incident: Incident) -> str:
     if incident.is_release:
         message = f"{opening} {_on(incident.versions_before)}, {closing} {_on(incident.versions_after)}."
     else:
-        message = f"{opening} before {to_rfc3339(incident.at)[:16].replace('T', ' ')} UTC, {closing} since."
+        message = f"{opening} before {to_rfc3339(incident.at[0])[:16].replace('T', ' ')} UTC, {closing} since."
     causes = [name.replace("_", " ") for name, found in (incident.causes or {}).items() if found["changed"]]
     return f"{message} The {' and the '.join(causes)} changed." if causes else message
 

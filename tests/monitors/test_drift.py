@@ -39,7 +39,7 @@ def broken(rig, count=40, **fields):
 
 
 def alerts(rig):
-    return rig.get("/alerts?kind=drift")["items"]
+    return rig.get("/alerts", kind="drift")["items"]
 
 
 def states(rig):

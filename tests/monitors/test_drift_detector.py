@@ -196,3 +196,9 @@ def test_memory_is_bounded_with_thousands_of_tools_and_versions():
     stream = Stream()
     look(stream, [Run(n, n, n, f"v{n // 2}", tools=(f"tool{n}",)) for n in range(2 * WINDOW)], EPOCH)
     assert (len(stream.runs), len(stream.ranks), stream.incidents) == (WINDOW, WINDOW // 2, [])
+
+
+def test_runs_with_one_start_time_are_taken_in_order_of_arrival(agent):
+    agent.does(500, seconds=0)
+    assert agent.does(100, seconds=0, refund=0) == ["refund"]
+    assert agent.does(100, seconds=0) == []
