@@ -15,7 +15,7 @@ def refusal(response, status=422):
     ("fields", "detail"),
     [
         ({"name": "a/b"}, "name: Use letters, digits"),
-        ({"type": "soon"}, "type: Input should be 'future' or 'past'."),
+        ({"type": "soon"}, "type: Input should be 'future', 'past' or 'feedback'."),
         ({"interval_seconds": 0}, "interval_seconds: Input should be greater than or equal to 1."),
         ({"interval": 5}, "interval: There is no such field. Did you mean 'interval_seconds'?"),
         ({"sampling_rate": 0}, "sampling_rate: Input should be greater than 0."),
@@ -55,7 +55,7 @@ def test_a_bad_monitor_is_refused_with_the_field_and_the_mend(sqlite_rig, fields
     [
         ({"api_base": "localhost:8080"}, "api_base: Give an http or https URL"),
         ({"api_base": "http://me:very-secret@host/v1"}, "api_base: This URL is shown to users"),
-        ({"model": "bedrock/claude"}, "model: With api_base, start the model with"),
+        ({"model": "vertex_ai/claude"}, "model: With api_base, start the model with"),
         ({"api_key": "sk-very-secret\n"}, "api_key: Give printable ASCII"),
         ({"api_key": "os.environ/OPENAI_API_KEY"}, "api_key: Give the value itself"),
         ({"headers": {"x": "very-secret\r\nb: c"}}, "headers: Give printable ASCII"),
