@@ -13,6 +13,7 @@ def test_the_first_trace_arrives_and_its_failure_is_read_labelled_and_added_to_a
     server.scores(trace.id)
     page.get_by_role("link", name="Traces", exact=True).click()
     page.get_by_role("link", name="Worst first").click()
+    page.wait_for_url("/traces?sort=worst")  # and for the script that hears the key
     page.keyboard.press("/")
     page.keyboard.type("what\n")
     page.wait_for_url("/traces?sort=worst&q=what")
