@@ -12,7 +12,7 @@ import zstandard
 from sqlalchemy import ColumnElement, Connection, Label, select
 
 from tracegrade.collector.chunks import Chunk
-from tracegrade.collector.model import Trace
+from tracegrade.collector.model import Trace, stand_in
 from tracegrade.collector.otlp.signals import MEBIBYTE
 from tracegrade.collector.tables import chunks, traces, unread
 from tracegrade.store.bulk import insert_rows, one_of
@@ -87,29 +87,38 @@ class TraceLoader:
 
     def _decode(self, rows: Sequence[Any]) -> Iterator[tuple[int, Trace]]:
         decompress = zstandard.ZstdDecompressor().decompress
-        for key, group in groupby(rows, itemgetter(0)):
+        for (key, trace_id), group in groupby(rows, itemgetter(0, 1)):
             spans: list[bytes] = []
             logs: list[bytes] = []
-            for _, is_logs, payload in group:
-                (logs if is_logs else spans).append(decompress(payload))
-            if spans:
-                try:
-                    trace = Trace(spans, logs, self._session_attributes)
-                except Exception:
-                    log.exception("The dialect readers failed on stored trace %d. It is read as bare spans.", key)
-                    trace = Trace(spans, logs, interpret=False)
+            try:
+                for _, _, is_logs, payload in group:
+                    (logs if is_logs else spans).append(decompress(payload))
+                trace = self._read(key, spans, logs) if spans else None
+            except Exception:
+                trace = stand_in(trace_id.hex())
+            if trace:
                 yield key, trace
+
+    def _read(self, key: int, spans: list[bytes], logs: list[bytes]) -> Trace:
+        try:
+            return Trace(spans, logs, self._session_attributes)
+        except Exception:
+            log.exception("The dialect readers failed on stored trace %d. It is read as bare spans.", key)
+        return Trace(spans, logs, interpret=False)
 
     def load_one(self, connection: Connection, key: int) -> Trace | None:
         return next((trace for _, trace in self.load(connection, [key])), None)
 
     def load_as_one(self, connection: Connection, keys: Sequence[int]) -> Trace:
         """For an agent that makes several traces of one turn. At least one must have a span."""
-        return next(self._decode([(keys[0], *chunk) for _, *chunk in _chunks_of(connection, keys)]))[1]
+        rows = _chunks_of(connection, keys)
+        return next(self._decode([(*rows[0][:2], *row[2:]) for row in rows]))[1]
 
 
 def _chunks_of(connection: Connection, keys: Collection[int]) -> Sequence[Any]:
-    query = select(chunks.c.trace_key, chunks.c.is_logs, chunks.c.payload).where(one_of(chunks.c.trace_key, keys))
+    trace_id = select(traces.c.trace_id).where(traces.c.key == chunks.c.trace_key).scalar_subquery()
+    query = select(chunks.c.trace_key, trace_id, chunks.c.is_logs, chunks.c.payload)
+    query = query.where(one_of(chunks.c.trace_key, keys))
     return connection.execute(query.order_by(chunks.c.trace_key, chunks.c.id)).all()
 
 

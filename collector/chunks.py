@@ -1,7 +1,7 @@
 """Split an export into chunks. A chunk is one trace's records from one request, as compressed OTLP protobuf."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,12 +10,15 @@ from google.protobuf.message import DecodeError
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord, LogsData
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
-from tracegrade.collector.masking import masked
+from tracegrade.collector.masking import Masker, masked
 from tracegrade.collector.model import is_content_record
 from tracegrade.collector.otlp.schemas import Envelope, enclose
 from tracegrade.collector.otlp.signals import Forbidden, Malformed, Signal, TooLarge
 
 MAX_RECORDS = 500_000
+# However short they are, reading makes objects of them. So a trace's size counts at least this for each.
+_RECORD_BYTES = 1024
+_EVENT_BYTES = 256  # or link
 
 _NO_TRACE = bytes(16)
 _NO_SPAN = bytes(8)
@@ -28,7 +31,7 @@ _BAD_PARENT_ID = "the parent span id is neither empty nor 8 bytes (16 hex digits
 class Chunk:
     trace_id: bytes
     records: int
-    size: int
+    size: int  # what it counts for against its trace's limit
     payload: bytes
 
 
@@ -38,7 +41,14 @@ class SplitExport:
     rejected: Counter[str] = field(default_factory=Counter)  # records, by the reason
 
 
-def split_export(signal: Signal, body: bytes, max_bytes: int, only_service: str | None = None) -> SplitExport:
+def split_export(
+    signal: Signal,
+    body: bytes,
+    max_bytes: int,
+    only_service: str | None = None,
+    weigh: Callable[[bytes], int] = len,
+    mask: Masker = masked,
+) -> SplitExport:
     """Check ids, mask credentials and group by trace. `max_bytes` bounds the chunks before compression."""
     try:
         # The envelope hands out each record's own bytes. The full parse proves that what is stored can be read.
@@ -50,9 +60,11 @@ def split_export(signal: Signal, body: bytes, max_bytes: int, only_service: str 
     split = SplitExport()
     pieces: dict[bytes, list[bytes]] = {}
     counts: Counter[bytes] = Counter()
+    weights: dict[bytes, int] = {}
+    events: Counter[bytes] = Counter()
     other_service = f"the key is only for the service.name {only_service!r}"
-    for raw_resource, is_allowed, scope, raw_scope, records in _scopes(export, envelope, only_service):
-        raw_scope.scope = masked(scope, raw_scope.scope)
+    for raw_resource, is_allowed, scope, raw_scope, records in _scopes(export, envelope, only_service, mask):
+        raw_scope.scope = mask(scope, raw_scope.scope)
         groups: dict[bytes, list[bytes]] = {}
         for record, raw in zip(records, raw_scope.spans, strict=True):
             if signal is Signal.LOGS and not _is_kept(record):
@@ -60,20 +72,23 @@ def split_export(signal: Signal, body: bytes, max_bytes: int, only_service: str 
             if fault := _id_fault(record, signal) if is_allowed else other_service:
                 split.rejected[fault] += 1
             else:
-                groups.setdefault(record.trace_id, []).append(masked(record, raw))
+                groups.setdefault(record.trace_id, []).append(mask(record, raw))
+                if signal is Signal.TRACES and (count := len(record.events) + len(record.links)):
+                    events[record.trace_id] += count
         for trace_id, group in groups.items():
             encoded = enclose(raw_resource, raw_scope, group)
-            if (max_bytes := max_bytes - len(encoded)) < 0:
+            if (max_bytes := max_bytes - (weight := weigh(encoded))) < 0:
                 raise TooLarge("The resource, stored with each trace, makes this request too large. Send fewer traces.")
             # Protobuf messages laid end to end are one message.
             pieces.setdefault(trace_id, []).append(encoded)
             counts[trace_id] += len(group)
+            weights[trace_id] = weights.get(trace_id, 0) + weight
     if not pieces and other_service in split.rejected:
         raise Forbidden(f"Nothing was stored, because {other_service}.")
-    compress = zstandard.ZstdCompressor(level=1).compress
+    compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
     for trace_id, parts in pieces.items():
-        plain = b"".join(parts)
-        split.chunks.append(Chunk(trace_id, counts[trace_id], len(plain), compress(plain)))
+        size = max(weights[trace_id], counts[trace_id] * _RECORD_BYTES + events.get(trace_id, 0) * _EVENT_BYTES)
+        split.chunks.append(Chunk(trace_id, counts[trace_id], size, compress(b"".join(parts))))
     return split
 
 
@@ -88,14 +103,14 @@ def _check_counts(envelope: Any) -> None:
 
 
 def _scopes(
-    export: TracesData | LogsData, envelope: Any, only_service: str | None
+    export: TracesData | LogsData, envelope: Any, only_service: str | None, mask: Masker
 ) -> Iterator[tuple[Any, bool, Any, Any, Any]]:
     """For each scope: its raw resource, whether that is allowed, itself parsed and raw, and its parsed records."""
     traces = isinstance(export, TracesData)
     resources: Any = export.resource_spans if isinstance(export, TracesData) else export.resource_logs
     for resource, raw_resource in zip(resources, envelope.resource_spans, strict=True):
         is_allowed = only_service is None or _service_names(resource.resource) == {only_service}
-        raw_resource.resource = masked(resource.resource, raw_resource.resource)
+        raw_resource.resource = mask(resource.resource, raw_resource.resource)
         scopes = resource.scope_spans if traces else resource.scope_logs
         for scope, raw_scope in zip(scopes, raw_resource.scope_spans, strict=True):
             yield raw_resource, is_allowed, scope.scope, raw_scope, scope.spans if traces else scope.log_records

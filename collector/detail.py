@@ -103,7 +103,7 @@ class TraceDetail(TraceHeader):
 
 
 def describe_trace(stored: StoredTrace, trace: model.Trace) -> TraceDetail:
-    is_current = trace.records == stored.records
+    is_current = stored.records is not None and not trace.has_grown_from(stored.records)
     resources: dict[bytes, tuple[int, Any]] = {}
     scopes: dict[bytes, tuple[int, Any]] = {}
     positions: dict[int, int] = {}

@@ -16,9 +16,11 @@ from prometheus_client import Counter as Metric
 
 from tracegrade.collector.chunk_store import Delivery, store_chunks
 from tracegrade.collector.chunks import SplitExport, split_export
+from tracegrade.collector.masking import Masker, masked
 from tracegrade.collector.otlp.compression import decompress
 from tracegrade.collector.otlp.json_encoding import json_to_protobuf
 from tracegrade.collector.otlp.signals import Refused, Signal, Unavailable, export_response
+from tracegrade.collector.otlp.weight import check_weight, is_dense, json_weight, protobuf_weight
 from tracegrade.store.database import Database
 
 Origin = Literal["live", "import"]
@@ -43,10 +45,13 @@ class Export:
 class Ingest:
     """Decodes and stores on one thread: a second would only queue for the interpreter lock, holding the database's."""
 
-    def __init__(self, database: Database, max_request_bytes: int, clock: Callable[[], int] = time.time_ns) -> None:
+    def __init__(
+        self, database: Database, max_request_bytes: int, clock: Callable[[], int] = time.time_ns, mask: Masker = masked
+    ) -> None:
         self.max_request_bytes = max_request_bytes
         self._database = database
         self._clock = clock
+        self._mask = mask
         self._held_bytes = 0
         self._queue: SimpleQueue[tuple[Export, Future[Message]] | None] = SimpleQueue()
         self._thread = threading.Thread(target=self._work, name="ingest", daemon=True)
@@ -103,8 +108,14 @@ class Ingest:
     def _split(self, export: Export) -> SplitExport:
         body = decompress(export.body, export.encoding, self.max_request_bytes)
         if export.is_json:
+            check_weight(json_weight(body), self.max_request_bytes)
             body = json_to_protobuf(export.signal, body)
-        return split_export(export.signal, body, _BUDGET_IN_REQUESTS * self.max_request_bytes, export.only_service)
+        if dense := is_dense(body):
+            check_weight(protobuf_weight(body), self.max_request_bytes)
+        max_bytes = _BUDGET_IN_REQUESTS * self.max_request_bytes
+        return split_export(
+            export.signal, body, max_bytes, export.only_service, protobuf_weight if dense else len, self._mask
+        )
 
     def _commit(self, batch: list[tuple[Export, SplitExport, Future[Message]]]) -> None:
         deliveries = [Delivery(export.signal is Signal.LOGS, export.origin, split.chunks) for export, split, _ in batch]

@@ -5,13 +5,15 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
-# An escaped backslash, a whole surrogate pair, or (captured) half of one.
-_SURROGATE = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
+_HALF_A_PAIR = re.compile(rb"\\ud(?:[89ab]..(?!\\ud[c-f])|(?<!\\ud[89ab]..\\ud)[c-f]..)", re.IGNORECASE)
+_BACKSLASH = b"\0\0"  # stands for an escaped one, which opens no escape. JSON has no NUL of its own
 
 
 def mend_split_characters(document: bytes) -> bytes:
     """JavaScript cuts strings in the middle of an emoji. The half that is left becomes U+FFFD."""
-    return _SURROGATE.sub(lambda match: rb"\ufffd" if match[1] else match[0], document)
+    if b"\0" in document:
+        return document
+    return _HALF_A_PAIR.sub(rb"\\ufffd", document.replace(rb"\\", _BACKSLASH)).replace(_BACKSLASH, rb"\\")
 
 
 def parse_json(text: str) -> Any:

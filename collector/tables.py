@@ -19,7 +19,7 @@ traces = Table(
     Column("trace_id", LargeBinary, nullable=False, unique=True),
     Column("origin", Text, nullable=False),
     Column("received_at", BigInteger, nullable=False),
-    Column("size", BigInteger, nullable=False),  # bytes offered for this trace, before compression
+    Column("size", BigInteger, nullable=False),  # of all the chunks offered for it, as `Chunk.size` counts
     sqlite_autoincrement=True,
 )
 

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import Connection, case, func, select
 
 from tracegrade.collector.chunk_store import TraceLoader, batch_length, size_of
-from tracegrade.collector.model import Trace
+from tracegrade.collector.model import Trace, stand_in
 from tracegrade.collector.settling import any_unsettled, last_settled_seq
 from tracegrade.collector.tables import settled_traces
 from tracegrade.monitors.checks import Check, RuleCheck, resolve_checks
@@ -102,10 +102,17 @@ def _next_batch(connection: Connection, run: Any) -> _Batch | None:
 
 def _apply_rules(batch: _Batch, key: int, trace: Trace, now: int) -> None:
     subject = batch.subjects[key]
-    if trace.records != subject.records:  # a late span is in, so the trace will settle again
+    if trace.has_grown_from(subject.records):  # a late span is in, so the trace will settle again
         del batch.subjects[key]
         return
-    batch.results[key] = [
+    try:
+        batch.results[key] = _rule_results(batch, subject, trace, now)
+    except Exception:
+        batch.results[key] = _rule_results(batch, subject, stand_in(trace.trace_id), now)
+
+
+def _rule_results(batch: _Batch, subject: Any, trace: Trace, now: int) -> list[ResultRow]:
+    return [
         result_row(batch.monitor.id, batch.run.id, subject, check, target, check.rule.run(target), now)
         for check in batch.checks_for(subject)
         if isinstance(check, RuleCheck) and not check.is_queued(subject.conversation is not None)

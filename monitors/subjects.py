@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from tracegrade.collector.chunk_store import TraceLoader
 from tracegrade.collector.conversations import said_before, turns_with
-from tracegrade.collector.model import Trace
+from tracegrade.collector.model import Trace, stand_in
 from tracegrade.collector.otlp.signals import MEBIBYTE
 from tracegrade.evaluators.outcomes import Skip
 from tracegrade.evaluators.targets import Target, conversation_target
@@ -31,7 +31,11 @@ def conversation_of(connection: Connection, loader: TraceLoader, turns: Sequence
     """The target, and the key of the turn that holds its result."""
     too_long = len(turns) > _MAX_TURNS or sum(turn.size for turn in turns) > _MAX_MEBIBYTES * MEBIBYTE
     traces = dict(loader.load(connection, [turn.trace_key for turn in (turns[-1:] if too_long else turns)]))
-    target = conversation_target(list(traces.values()))
+    try:
+        (target,) = _named([conversation_target(list(traces.values()))])
+    except Exception:
+        traces[max(traces)] = last = stand_in(traces[max(traces)].trace_id)
+        target = conversation_target([last])
     last_key = next(key for key, trace in traces.items() if trace is target.trace)
     return last_key, replace(target, foregone=_TOO_LONG) if too_long else target
 
@@ -39,9 +43,21 @@ def conversation_of(connection: Connection, loader: TraceLoader, turns: Sequence
 def targets_of(connection: Connection, loader: TraceLoader, check: Check, key: int, trace: Trace) -> list[Target]:
     if check.level == "session" and (turns := turns_of(connection, key)):
         return [conversation_of(connection, loader, turns)[1]]
-    targets = check.targets(trace)
-    # Where the model's provider keeps the conversation, a trace shows none of it.
-    if isinstance(check, JudgeCheck) and check.judge.spec.uses_history and trace.session_id and not trace.history:
+    uses_history = isinstance(check, JudgeCheck) and check.judge.spec.uses_history
+    try:
+        targets = _named(check.targets(trace))
+        # Where the model's provider keeps the conversation, a trace shows none of it.
+        lacks_history = uses_history and trace.session_id and not trace.history
+    except Exception:
+        return check.targets(stand_in(trace.trace_id))
+    if lacks_history:
         earlier = said_before(connection, key, trace.start_time)
         return [replace(target, earlier=earlier) for target in targets]
+    return targets
+
+
+def _named(targets: list[Target]) -> list[Target]:
+    """Read now what their results will be filed under. A failure then would fail a commit that others share."""
+    for target in targets:
+        _ = target.label, target.agent, target.model, target.run and target.run.version
     return targets

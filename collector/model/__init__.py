@@ -11,6 +11,7 @@ from tracegrade.collector.model.llm_call import LlmCall
 from tracegrade.collector.model.parallel import in_steps
 from tracegrade.collector.model.retrieval import Document, Retrieval
 from tracegrade.collector.model.span_facts import duration_ms, error_message, error_type, has_failed
+from tracegrade.collector.model.stand_in import stand_in
 from tracegrade.collector.model.tool_call import ToolCall
 from tracegrade.collector.model.trace import Trace
 from tracegrade.collector.model.tree import replay_parent
@@ -41,5 +42,6 @@ __all__ = [
     "is_content_record",
     "plain_attributes",
     "replay_parent",
+    "stand_in",
     "timestamp",
 ]

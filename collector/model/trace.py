@@ -100,6 +100,10 @@ class Trace(Turn):
                 found.update(application_attributes(span.attributes))
         return found
 
+    def has_grown_from(self, records: int) -> bool:
+        """Whether more has arrived since a reading that counted `records`. A stand-in counts none."""
+        return 0 < records < self.records
+
     def overhear(self, question: str, answer: str | None) -> None:
         """Whoever asked the agent knows better than its spans what it was asked, and what it replied."""
         vars(self).update({"input": question} if answer is None else {"input": question, "output": answer.strip()})

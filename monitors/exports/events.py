@@ -10,6 +10,7 @@ from sqlalchemy import Connection, select
 
 from tracegrade import __version__
 from tracegrade.collector.chunk_store import TraceLoader, batch_length
+from tracegrade.collector.model import Trace, stand_in
 from tracegrade.collector.tables import traces
 from tracegrade.monitors.exports.outbox import Owed
 from tracegrade.store.bulk import grouped, one_of
@@ -32,10 +33,17 @@ def judged_traces(connection: Connection, loader: TraceLoader, keys: Collection[
     found = {}
     while count := batch_length(row.size for row in left):
         for key, trace in loader.load(connection, [row.key for row in left[:count]]):
-            resource = (trace.service, trace.version, trace.environment)
-            found[key] = Judged(bytes.fromhex(trace.trace_id), trace.span.id, trace.session_id, resource)
+            try:
+                found[key] = _judged(trace)
+            except Exception:
+                found[key] = _judged(stand_in(trace.trace_id))
         left = left[count:]
     return found
+
+
+def _judged(trace: Trace) -> Judged:
+    resource = (trace.service, trace.version, trace.environment)
+    return Judged(bytes.fromhex(trace.trace_id), trace.span.id, trace.session_id, resource)
 
 
 def export_request(results: Sequence[Owed], judged: Mapping[int, Judged], with_explanations: bool) -> bytes:

@@ -103,7 +103,7 @@ class JudgeQueue:
         judgements = []
         for pending in due:
             subject, trace = subjects[pending.trace_key], traces[pending.trace_key]
-            if (subject.revision, subject.records) != (pending.revision, trace.records):
+            if subject.revision != pending.revision or trace.has_grown_from(subject.records):
                 judgements.append(Judgement(pending, check))
                 continue
             targets = targets_of(connection, self.loader, check, pending.trace_key, trace)
