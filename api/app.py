@@ -15,6 +15,7 @@ from tracegrade.api.routes import (
     as_code,
     calibration,
     compare,
+    deletion,
     drift,
     evalsets,
     evaluators,
@@ -48,6 +49,7 @@ def build_app(context: Context, ingest: Ingest, gate: Gate) -> ASGIApp:
     rest.include_router(health.router)
     for module in (
         traces,
+        deletion,
         monitors,
         evaluators,
         providers,

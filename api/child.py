@@ -15,18 +15,24 @@ from tracegrade.api.settings import Settings
 from tracegrade.store.errors import StorageUnavailable
 
 _FINISH_SECONDS = 5
+_LAST_SECONDS = 10
 _LINGER_SECONDS = 10
 _POLL_SECONDS = 0.1
 
 
 def _work(settings: Settings) -> None:
+    from tracegrade.collector.otlp.signals import MEBIBYTE
     from tracegrade.monitors.exports.sending import EventSender
+    from tracegrade.monitors.retention.upkeep import Retention
     from tracegrade.monitors.webhooks.sending import WebhookSender
     from tracegrade.monitors.webhooks.threads import sending
     from tracegrade.monitors.worker import Worker
+    from tracegrade.suites.forgetting import expire_suite_runs
 
     database, loader, vault = settings.database(), settings.loader(), settings.vault()
-    worker = Worker(database, loader, settings.quiet_times(), drift=settings.drift)
+    max_bytes = settings.retention_mib and settings.retention_mib * MEBIBYTE
+    retention = Retention(settings.retention_days, max_bytes, [expire_suite_runs])
+    worker = Worker(database, loader, settings.quiet_times(), drift=settings.drift, retention=retention)
     webhooks = WebhookSender(database, vault, time.time_ns, settings.public_url)
     with sending(database, [webhooks, EventSender(database, vault, time.time_ns, loader)]):
         if database.is_sqlite:
@@ -81,18 +87,26 @@ def _judge(settings: Settings) -> None:
 def _ready_for_batches() -> threading.Event:
     _collect_seldom()
     stop = threading.Event()
-    when_the_parent_goes(stop.set)
+    _stop_with_the_parent(stop.set)
     return stop
 
 
 def _until_stopped(work: Callable[[asyncio.Event], Awaitable[None]]) -> None:
     async def run() -> None:
         stop, loop = asyncio.Event(), asyncio.get_running_loop()
-        when_the_parent_goes(lambda: loop.call_soon_threadsafe(stop.set))
+        _stop_with_the_parent(lambda: loop.call_soon_threadsafe(stop.set))
         await work(stop)
 
     _collect_seldom()
     asyncio.run(run())
+
+
+def _stop_with_the_parent(stop: Callable[[], object]) -> None:
+    def stop_in_time() -> None:
+        signal.alarm(_LAST_SECONDS)  # which ends the process: a server that was killed cannot see to that
+        stop()
+
+    when_the_parent_goes(stop_in_time)
 
 
 def _collect_seldom() -> None:

@@ -27,7 +27,7 @@ from tracegrade.collector.otlp.signals import MEBIBYTE
 from tracegrade.collector.refusals import RefusalLog
 from tracegrade.store.database import Database
 from tracegrade.store.errors import Invalid
-from tracegrade.store.migrate import migrate
+from tracegrade.store.migrate import migrate, refuse_newer
 from tracegrade.store.vault import Vault
 
 _DRAIN_SECONDS = 5
@@ -50,7 +50,7 @@ async def _serve(settings: Settings) -> None:
         with _listen(settings.host, settings.grpc_port, "grpc_port") as probe:  # gRPC's own error names no cause
             grpc_address = _address(probe)
         database, vault, is_working = _start_storage_and_workers(settings, started)
-        ingest = Ingest(database, settings.max_request_mib * MEBIBYTE)
+        ingest = Ingest(database, settings.max_request_mib * MEBIBYTE, mask=settings.masker())
         started.callback(ingest.close)
         refusals = RefusalLog()
         gate = gate_for(settings, database, http_socket.getsockname()[0])
@@ -93,6 +93,8 @@ def _start_storage_and_workers(
 ) -> tuple[Database, Vault, Callable[[], bool]]:
     database = settings.database()
     started.callback(database.close)
+    refuse_newer(database)
+    settings.make_data_private()
     started.enter_context(database.sole_server())
     vault = settings.vault()
     migrate(database, metadata, vault)

@@ -40,8 +40,8 @@ def index_batch(
         loaded = loader.load(connection, sizes)
     read = {key: summarise(trace, heard[key]) for key, trace in loaded}
     with database.write() as connection:
-        _mark_read(connection, sizes, now)
-        _store(connection, read, heard)
+        waiting = _mark_read(connection, sizes, now)
+        _store(connection, {key: summary for key, summary in read.items() if key in waiting}, heard)
     return len(due)
 
 
@@ -69,13 +69,15 @@ def _due(connection: Connection, now: int, order: Any, after: int = 0, lane: int
     return due[: batch_length(size for _, size, _ in due)]
 
 
-def _mark_read(connection: Connection, sizes: dict[int, int], now: int) -> None:
+def _mark_read(connection: Connection, sizes: dict[int, int], now: int) -> set[int]:
+    """Returns those that were still waiting. The rest have been deleted, or read by another worker."""
     query = select(unread.c.trace_key, unread.c.size).where(one_of(unread.c.trace_key, sizes))
     current = connection.execute(query.order_by(unread.c.trace_key).with_for_update()).all()
     delete_where_in(connection, unread.c.trace_key, [key for key, size in current if size == sizes[key]])
     if grown := [key for key, size in current if size != sizes[key]]:
         later = now + unread.c.size * READ_DELAY_PER_BYTE
         connection.execute(unread.update().where(one_of(unread.c.trace_key, grown)).values(read_after=later))
+    return {key for key, _ in current}
 
 
 def _store(connection: Connection, read: dict[int, Summary], heard: dict[int, int]) -> None:
@@ -94,6 +96,13 @@ def rewrite_summaries(connection: Connection, read: dict[int, Summary]) -> None:
     before = _locked_summaries(connection, read)
     same = {key: row for key, row in before.items() if row.records == read[key].records}
     _write(connection, {key: read[key] for key in same}, same, {key: row.heard_at for key, row in same.items()})
+
+
+def withdraw_summaries(connection: Connection, rows: Sequence[Any]) -> None:
+    """Take traces that are being deleted out of the tags and the services' counts."""
+    going = {row.trace_key: row for row in rows}
+    _store_tags(connection, {}, going)
+    _count_services(connection, {}, going, {})
 
 
 def _locked_summaries(connection: Connection, keys: Collection[int]) -> dict[int, Any]:

@@ -1,20 +1,23 @@
 """Mask credentials before anything is stored."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from ahocorasick_rs import BytesAhoCorasick, MatchKind
 from google.protobuf.message import Message
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
 MASK = "[masked]"
+TEXT_FIELDS = ("string_value", "message", "name")
+
+Masker = Callable[[Message, bytes], bytes]
 
 # Every byte received is searched for these, so the search is one vectorised pass. The patterns run only where it hits.
 _HINTS = BytesAhoCorasick(
     [b"authorization", b"cookie", b"gen_ai.auth.", b"api-key", b"api_key", b"apikey", b"bearer "],
     matchkind=MatchKind.LeftmostFirst,
 )
-_KEY_END = 200
+KEY_END = 200
 _HEADER = r"(?:proxy[-_])?authorization|(?:set[-_])?cookie|(?:x[-_](?:goog[-_]|amp[-_])?)?api[-_]?key"
 _SECRET_KEY = re.compile(
     rf"(?:^|\.)gen_ai\.auth\.|(?:^|(?:headers?|http|request|response|metadata)[._])(?:{_HEADER})(?:\.\d+)?$",
@@ -61,12 +64,12 @@ def _hints(data: bytes) -> list[tuple[int, int, int]]:
 def _mask(message: Message, path: str) -> None:
     """`path` is the dotted keys that lead to the message."""
     if isinstance(message, KeyValue):
-        path = f"{path}.{message.key}"[-_KEY_END:] if path else message.key
+        path = f"{path}.{message.key}"[-KEY_END:] if path else message.key
         if _is_credential(path, message.value):
-            _mask_value(message.value)
+            mask_value(message.value)
             return
     for field, value in message.ListFields():
-        if field.name in ("string_value", "message", "name"):
+        if field.name in TEXT_FIELDS:
             setattr(message, field.name, _masked_text(value.encode()).decode())
         elif field.name == "bytes_value":
             setattr(message, field.name, _masked_text(value))
@@ -81,7 +84,7 @@ def _is_credential(key: str, value: AnyValue) -> bool:
     if not (hints := _hints(name := key.encode())):
         return False
     text = (value.array_value.values or [value])[0].string_value
-    assignment = name + b": " + text[:_KEY_END].encode()
+    assignment = name + b": " + text[:KEY_END].encode()
     return bool(_SECRET_KEY.search(key) or _SECRET_IN_TEXT.match(assignment, hints[-1][1]))
 
 
@@ -95,6 +98,6 @@ def _masked_text(text: bytes) -> bytes:
     return MASK.encode().join([*kept, text[position:]])
 
 
-def _mask_value(value: AnyValue) -> None:
+def mask_value(value: AnyValue) -> None:
     for item in value.array_value.values if value.HasField("array_value") else [value]:
         item.string_value = MASK

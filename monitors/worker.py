@@ -15,6 +15,7 @@ from tracegrade.monitors.alerts.thresholds import check_thresholds
 from tracegrade.monitors.drift.watch import DriftWatch
 from tracegrade.monitors.feedback.following import drop_unattached, follow_settled
 from tracegrade.monitors.quarantine import Quarantine
+from tracegrade.monitors.retention.upkeep import Retention, Upkeep
 from tracegrade.monitors.schedule import Schedule, tick
 from tracegrade.monitors.scoring import score_batches
 from tracegrade.store.database import Database
@@ -37,6 +38,7 @@ class Worker:
         clock: Callable[[], int] = time.time_ns,
         *,
         drift: bool = True,
+        retention: Retention | None = None,
     ) -> None:
         self._database = database
         self._loader = loader
@@ -46,6 +48,7 @@ class Worker:
         self._alerts_due_at = 0
         self._quarantine = Quarantine(clock)
         self._drift = DriftWatch(database, loader, quiet.settle_seconds, clock) if drift else None
+        self._upkeep = Upkeep(database, retention or Retention(), clock)
 
     def run(self, stop: threading.Event) -> None:
         schedule = Schedule(self._database)
@@ -96,10 +99,11 @@ class Worker:
         database, attempt = self._database, self._quarantine.attempt
         followed = attempt("Attaching feedback", follow_settled, database)
         watched = self._drift and attempt("Looking for drift", self._drift.step)
+        tidied = attempt("Applying retention", self._upkeep.step)
         if self._clock() >= self._alerts_due_at:
             attempt("Dropping feedback that has no trace", drop_unattached, database, self._clock())
             self.check_alerts()
-        return bool(followed or watched)
+        return bool(followed or watched or tidied)
 
     def check_alerts(self) -> None:
         database, attempt = self._database, self._quarantine.attempt

@@ -6,29 +6,39 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
+from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event, exc, make_url
+from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
 
 from tracegrade.store.errors import Conflict, Invalid, StorageUnavailable
+from tracegrade.store.writers import Writers
 
 _WAIT_SECONDS = 5
+_CHECKPOINT_WAIT_MS = 100  # writers wait while a checkpoint waits for readers
+_INCREMENTAL = 2
 _SQLITE_PRAGMAS = (
     "journal_mode = WAL",
     "synchronous = FULL",  # a commit is on disk when it returns
     "foreign_keys = ON",
+    "secure_delete = ON",  # what is deleted is overwritten
     "wal_autocheckpoint = 8000",
     "journal_size_limit = 67108864",
 )
+_POSTGRESQL_WAIT = f"SET LOCAL lock_timeout = '{_WAIT_SECONDS}s'"
+# A machine that vanishes in a transaction would keep its locks for as long as its connection seems alive.
+_POSTGRESQL_WRITE = f"{_POSTGRESQL_WAIT}; SET LOCAL idle_in_transaction_session_timeout = '60s'"
 # No query here is long enough to repay compiling it.
-_POSTGRESQL_READ = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SET LOCAL jit = off"
+_POSTGRESQL_READ = f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SET LOCAL jit = off; {_POSTGRESQL_WAIT}"
 
 
 class Database:
     def __init__(self, where: str | Path) -> None:
         """`where` is a URL, or the path of a SQLite file."""
-        self.url = URL.create("sqlite", database=str(where)) if isinstance(where, Path) else _checked(where)
+        self.url = _url_of(where)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         self._engine = _sqlite_engine(self.url) if self.is_sqlite else _postgresql_engine(self.url)
+        self._writers = Writers()
 
     @property
     def location(self) -> str:
@@ -46,17 +56,68 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """A transaction that is durable once the block ends."""
+        with self._writers.place(), _storage_faults(), ExitStack() as held:
+            while_locked = Retrying(
+                retry=retry_if_exception(_is_busy),
+                stop=stop_after_delay(_WAIT_SECONDS),
+                wait=wait_fixed(0.05),
+                reraise=True,
+            )
+            yield while_locked(lambda: held.enter_context(self._begin()))
+
+    @contextmanager
+    def _begin(self) -> Iterator[Connection]:
         # SQLite's own writers poll for its lock with growing sleeps. A file lock wakes the next one at once.
-        with _storage_faults(), self._file_lock("turn"), self._engine.begin() as connection:
+        with self._file_lock("turn"), self._engine.begin() as connection:
             if self.is_sqlite:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
+                _begin_without_waiting(connection)
+            else:
+                connection.exec_driver_sql(_POSTGRESQL_WRITE)
             yield connection
 
-    def checkpoint(self) -> None:
-        """Empty SQLite's log, and with it any earlier form of what has been overwritten."""
-        if self.is_sqlite:
-            with _storage_faults(), self._engine.connect() as connection:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+    @contextmanager
+    def peek(self) -> Iterator[Connection]:
+        """For a database that may not be ours to change. On SQLite, even closing a usual connection writes to it."""
+        if not self.is_sqlite:
+            with self.read() as connection:
+                yield connection
+            return
+        # Read-only, SQLite would still make a log if there is none.
+        mode = "mode=ro" if Path(f"{self.location}-wal").exists() else "immutable=1"
+        uri = f"{Path(self.location).as_uri()}?{mode}"
+        engine = create_engine("sqlite://", creator=lambda: sqlite3.connect(uri, uri=True), poolclass=NullPool)
+        with _storage_faults(), engine.connect() as connection:
+            yield connection
+
+    def checkpoint(self) -> bool:
+        """Empty SQLite's log, and with it any earlier form of what has been overwritten. False if a reader needs it."""
+        if not self.is_sqlite:
+            return True
+        with self._outside_a_transaction() as driver:
+            driver.execute(f"PRAGMA busy_timeout = {_CHECKPOINT_WAIT_MS}")
+            try:
+                return not driver.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+            finally:
+                driver.execute(f"PRAGMA busy_timeout = {_WAIT_SECONDS * 1000}")
+
+    def allow_shrinking(self) -> None:
+        """A SQLite file that was made without incremental vacuum is rewritten once."""
+        with self._outside_a_transaction() as driver:
+            if driver.execute("PRAGMA auto_vacuum").fetchone()[0] != _INCREMENTAL:
+                driver.executescript(f"PRAGMA auto_vacuum = {_INCREMENTAL}; VACUUM")
+
+    def release_pages(self, count: int) -> None:
+        """Cut free pages from the end of a SQLite file."""
+        with self._outside_a_transaction() as driver:
+            driver.executescript(f"PRAGMA incremental_vacuum({count})")  # `execute` would stop after one page
+
+    @contextmanager
+    def _outside_a_transaction(self) -> Iterator[Any]:
+        with _storage_faults(), self._file_lock("turn"), self._engine.connect() as connection:
+            try:
+                yield connection.connection.driver_connection
+            except sqlite3.OperationalError as error:
+                raise StorageUnavailable(str(error)) from error
 
     def close(self) -> None:
         self._engine.dispose()
@@ -82,6 +143,29 @@ class Database:
             yield
         finally:
             os.close(lock)
+
+
+def sqlite_file(where: str | Path) -> Path | None:
+    """None for PostgreSQL."""
+    url = _url_of(where)
+    return Path(str(url.database)) if url.get_backend_name() == "sqlite" else None
+
+
+def _url_of(where: str | Path) -> URL:
+    return URL.create("sqlite", database=str(where)) if isinstance(where, Path) else _checked(where)
+
+
+def _begin_without_waiting(connection: Connection) -> None:
+    """If each writer waited for another program's lock during its own turn, their waits would add up."""
+    connection.exec_driver_sql("PRAGMA busy_timeout = 0")
+    try:
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+    finally:
+        connection.exec_driver_sql(f"PRAGMA busy_timeout = {1000 * _WAIT_SECONDS}")
+
+
+def _is_busy(error: BaseException) -> bool:
+    return isinstance(error, exc.OperationalError) and "SQLITE_BUSY" in getattr(error.orig, "sqlite_errorname", "")
 
 
 def _checked(text: str) -> URL:

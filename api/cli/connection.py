@@ -72,8 +72,8 @@ class Api:
     def post(self, *route: str | int, body: Any = None, **query: Any) -> Any:
         return self._call("POST", route, query, body)
 
-    def delete(self, *route: str | int) -> None:
-        self._call("DELETE", route, {})
+    def delete(self, *route: str | int, **query: Any) -> Any:
+        return self._call("DELETE", route, query)
 
     def items(self, *route: str | int, limit: int | None = None, **query: Any) -> Iterator[Any]:
         """Up to `limit` items of a list, or all of them, fetched a page at a time."""
@@ -92,7 +92,7 @@ class Api:
             _path(route),
             params={name: value for name, value in query.items() if value is not None},
             json=body,
-            timeout=_TIMEOUT_SECONDS + max(query.get("wait") or 0, 0),
+            timeout=_TIMEOUT_SECONDS + max(query.get("wait") or 0, _LONGEST_HOLD_SECONDS if method == "DELETE" else 0),
         )
         return _json_in(response)
 

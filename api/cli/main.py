@@ -12,6 +12,7 @@ from tracegrade.api.cli import (
     as_code_commands,
     calibration_commands,
     compare_commands,
+    data_commands,
     evalset_commands,
     key_commands,
     list_commands,
@@ -46,6 +47,7 @@ for module in (
     calibration_commands,
     evalset_commands,
     key_commands,
+    data_commands,
 ):
     app.add_typer(module.commands)
 
@@ -94,6 +96,12 @@ def serve(
         str | None, _setting("More attributes that hold a session id, with commas between.", "none", "NAMES")
     ] = None,
     log_format: Annotated[str | None, _setting("`text`, or `json` for one object a line.", "text", "FORMAT")] = None,
+    mask_keys: Annotated[
+        list[str] | None, _setting("More keys whose values are masked, with commas between.", "none", "NAMES")
+    ] = None,
+    mask_patterns: Annotated[list[str] | None, _setting("Text to mask. It can be repeated.", "none", "RE2")] = None,
+    retention_days: Annotated[float | None, _setting("Delete traces this long after receipt.", "off", "DAYS")] = None,
+    retention_mib: Annotated[int | None, _setting("Delete the oldest traces above this size.", "off", "MIB")] = None,
     public_url: Annotated[str | None, _setting("Where users reach it, for links in alerts.", "no links", "URL")] = None,
 ) -> None:
     """Start the server. Each option can also be set as TRACEGRADE_<NAME>."""
@@ -102,8 +110,9 @@ def serve(
     from tracegrade.monitors.fields import validated
     from tracegrade.store.errors import Conflict, Invalid, StorageUnavailable
 
+    given = {name: value for name, value in context.params.items() if value not in (None, ())}
     try:
-        server.serve(validated(Settings, {name: value for name, value in context.params.items() if value is not None}))
+        server.serve(validated(Settings, given))
     except Invalid as invalid:
         raise CommandError(f"--{invalid.field.replace('_', '-')}: {invalid.message}", exit_code=2) from None
     except (StorageUnavailable, OSError) as error:
