@@ -47,9 +47,10 @@ class Supervisor:
         self._thread.join()
         for child in self._children.values():
             _close_input(child)
+        deadline = time.monotonic() + _STOP_SECONDS
         for child in self._children.values():
             try:
-                child.wait(_STOP_SECONDS)
+                child.wait(deadline - time.monotonic())
             except subprocess.TimeoutExpired:
                 child.kill()
                 child.wait()

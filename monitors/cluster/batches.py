@@ -1,6 +1,7 @@
 """Reading, settling and scoring as jobs. Each stream of work has a lock, so one worker has it at a time."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -30,8 +31,11 @@ _READING = "reading"
 _SCORING = "scoring"
 _SHIFT_SECONDS = 0.5
 _LOOK_SECONDS = 0.15
+_AFTER_A_FAULT_SECONDS = 1
 _TICKS_APART = 5 * SECOND  # every worker keeps the schedule, and their clocks may be this far apart
 _FIRST = 1  # the priority of the small jobs that new traces wait for
+
+log = logging.getLogger(__name__)
 
 
 class BatchJobs:
@@ -106,8 +110,10 @@ class BatchJobs:
         try:
             while time.monotonic() < deadline and batch():
                 count += 1
-        except StorageUnavailable:
-            pass
+        except StorageUnavailable as error:  # reads may still work, as on a full disk, so only a job can tell
+            log.warning("Work waits for the database: %s", error)
+            self._worker.listen_afresh()
+            time.sleep(_AFTER_A_FAULT_SECONDS)
         return count
 
 

@@ -13,7 +13,7 @@ from tracegrade.monitors.judging.queue import TAKEN_PER_SLOT, due_rows, queued_c
 from tracegrade.monitors.judging.worker import JudgeWorker
 from tracegrade.store.bulk import grouped
 from tracegrade.store.database import Database
-from tracegrade.store.jobs import DATABASE_FAULTS, defer_unless_queued, end, job_app, repeat, take_jobs
+from tracegrade.store.jobs import defer_unless_queued, end, job_app, repeat, take_jobs
 
 _PLANNING = "planning"
 _LOCAL = "local checks"
@@ -60,10 +60,7 @@ class JudgementJobs:
         """Its lock makes it the only planner, so a judgement is in one job at a time."""
         deadline = time.monotonic() + _SHIFT_SECONDS
         while time.monotonic() < deadline and not self._stop.is_set():
-            try:
-                jobs = list(await self._app.job_manager.list_jobs_async(task=self._judge.name))
-            except DATABASE_FAULTS:
-                return
+            jobs = list(await self._app.job_manager.list_jobs_async(task=self._judge.name))
             new, unwanted = await asyncio.to_thread(self._next_jobs, jobs)
             for job in unwanted:
                 await self._app.job_manager.cancel_job_by_id_async(int(job.id or 0), delete_job=True)
