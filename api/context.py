@@ -1,5 +1,6 @@
 """What the routes are given."""
 
+import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -33,6 +34,10 @@ class Context:
     @cached_property
     def settling(self) -> SettleWatch:
         return SettleWatch(self.database)
+
+    @cached_property
+    def polling_turn(self) -> asyncio.Lock:
+        return asyncio.Lock()
 
 
 async def _context(request: Request) -> Context:

@@ -50,7 +50,12 @@ async def _serve(settings: Settings) -> None:
         with _listen(settings.host, settings.grpc_port, "grpc_port") as probe:  # gRPC's own error names no cause
             grpc_address = _address(probe)
         database, vault, is_working = _start_storage_and_workers(settings, started)
-        ingest = Ingest(database, settings.max_request_mib * MEBIBYTE, mask=settings.masker())
+        ingest = Ingest(
+            database,
+            settings.max_request_mib * MEBIBYTE,
+            mask=settings.masker(),
+            max_unread_traces=settings.max_unread_traces,
+        )
         started.callback(ingest.close)
         refusals = RefusalLog()
         gate = gate_for(settings, database, http_socket.getsockname()[0])

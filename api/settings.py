@@ -36,6 +36,7 @@ class Settings(BaseSettings):
     tls_key: Path | None = None
     log_format: LogFormat = "text"
     max_request_mib: int = Field(64, ge=1, le=256)
+    max_unread_traces: int = Field(1_000_000, ge=0, le=10**9)
     session_attributes: Annotated[list[str], NoDecode] = []
     mask_keys: Annotated[list[str], NoDecode] = []
     mask_patterns: Annotated[list[str], NoDecode] = Field([], repr=False)

@@ -14,6 +14,7 @@ from typing import Literal
 from google.protobuf.message import Message
 from prometheus_client import Counter as Metric
 
+from tracegrade.collector.backlog import BacklogLimit
 from tracegrade.collector.chunk_store import Delivery, store_chunks
 from tracegrade.collector.chunks import SplitExport, split_export
 from tracegrade.collector.masking import Masker, masked
@@ -27,6 +28,8 @@ Origin = Literal["live", "import"]
 
 _MAX_CHUNKS_PER_COMMIT = 2000
 _BUDGET_IN_REQUESTS = 4  # how many requests of the largest size may be in memory at once
+_LONGEST_WAIT_SECONDS = 3  # with the database's own wait, within the 10 s after which an exporter gives up
+_BUSY = "The server is busy. Send this export again shortly."
 _RECORDS = Metric("tracegrade_otlp_records", "Spans and GenAI log records received.", ["signal", "outcome"])
 
 log = logging.getLogger(__name__)
@@ -46,26 +49,35 @@ class Ingest:
     """Decodes and stores on one thread: a second would only queue for the interpreter lock, holding the database's."""
 
     def __init__(
-        self, database: Database, max_request_bytes: int, clock: Callable[[], int] = time.time_ns, mask: Masker = masked
+        self,
+        database: Database,
+        max_request_bytes: int,
+        clock: Callable[[], int] = time.time_ns,
+        mask: Masker = masked,
+        max_unread_traces: int = 0,
     ) -> None:
         self.max_request_bytes = max_request_bytes
         self._database = database
         self._clock = clock
         self._mask = mask
         self._held_bytes = 0
-        self._queue: SimpleQueue[tuple[Export, Future[Message]] | None] = SimpleQueue()
+        self._backlog = BacklogLimit(database, max_unread_traces)
+        self._storing_since: float | None = None
+        self._queue: SimpleQueue[tuple[Export, Future[Message], float] | None] = SimpleQueue()
         self._thread = threading.Thread(target=self._work, name="ingest", daemon=True)
         self._thread.start()
 
     @contextmanager
     def admission(self) -> Iterator[Callable[[int], None]]:
         """Yields a function that counts a request's bytes as they arrive, and refuses when memory is spoken for."""
+        if (since := self._storing_since) and time.monotonic() - since > _LONGEST_WAIT_SECONDS:
+            raise Unavailable("The database is locked or slow. Send this export again shortly.")
         mine = 0
 
         def hold(size: int) -> None:
             nonlocal mine
             if self._held_bytes + size > _BUDGET_IN_REQUESTS * self.max_request_bytes:
-                raise Unavailable("The server is busy. Send this export again shortly.")
+                raise Unavailable(_BUSY)
             mine += size
             self._held_bytes += size
 
@@ -80,7 +92,7 @@ class Ingest:
         if export.signal is Signal.METRICS:
             reply.set_result(export_response(export.signal))
         else:
-            self._queue.put((export, reply))
+            self._queue.put((export, reply, time.monotonic()))
         return reply
 
     def close(self) -> None:
@@ -91,9 +103,12 @@ class Ingest:
         batch: list[tuple[Export, SplitExport, Future[Message]]] = []
         chunks = 0
         while job := self._queue.get():
-            export, reply = job
+            export, reply, queued_at = job
             if reply.set_running_or_notify_cancel():
                 try:
+                    if time.monotonic() - queued_at > _LONGEST_WAIT_SECONDS:
+                        raise Unavailable(_BUSY)
+                    self._backlog.check()
                     split = self._split(export)
                 except Exception as error:
                     reply.set_exception(error if isinstance(error, Refused) else _unavailable(error))
@@ -119,6 +134,7 @@ class Ingest:
 
     def _commit(self, batch: list[tuple[Export, SplitExport, Future[Message]]]) -> None:
         deliveries = [Delivery(export.signal is Signal.LOGS, export.origin, split.chunks) for export, split, _ in batch]
+        self._storing_since = time.monotonic()
         try:
             overfull = store_chunks(self._database, deliveries, self._clock())
         except Exception as error:
@@ -126,6 +142,8 @@ class Ingest:
             for _, _, reply in batch:
                 reply.set_exception(refusal)
             return
+        finally:
+            self._storing_since = None
         for export, split, reply in batch:
             stored = 0
             for chunk in split.chunks:

@@ -92,6 +92,7 @@ def serve(
     ] = None,
     drift: Annotated[bool | None, typer.Option(help="Look for drift in every service.", show_default="on")] = None,
     max_request_mib: Annotated[int | None, _setting("The largest export, decompressed.", "64", "MIB")] = None,
+    max_unread_traces: Annotated[int | None, _setting("The backlog at which exports get 503.", "1000000", "N")] = None,
     session_attributes: Annotated[
         str | None, _setting("More attributes that hold a session id, with commas between.", "none", "NAMES")
     ] = None,

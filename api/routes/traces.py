@@ -76,10 +76,13 @@ async def get_scores(server: Server, request: Request, trace_id: str, query: Ann
             return scores.scores_of_trace(connection, trace_id)
 
     deadline = time.monotonic() + query.wait
-    while (found := await run_in_threadpool(look)) is None or found.state != "done":
+    found = await run_in_threadpool(look)
+    while found is None or found.state != "done":
         if (left := deadline - time.monotonic()) <= 0 or server.is_stopping() or await request.is_disconnected():
             break
         await asyncio.sleep(min(left, _POLL_SECONDS))
+        async with server.polling_turn:  # however many wait, they take one thread between them
+            found = await run_in_threadpool(look)
     if found is None and not query.wait:
         raise lookup.unknown_trace(trace_id)
     return found or scores.awaited_scores(trace_id)
