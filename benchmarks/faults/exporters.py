@@ -3,7 +3,6 @@
 import heapq
 import itertools
 import time
-from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
@@ -59,7 +58,7 @@ def over_grpc(node: Node, body: bytes) -> str:
     return STORED
 
 
-TRANSPORTS = {"http": over_http, "grpc": over_grpc}
+_TRANSPORTS = {"http": over_http, "grpc": over_grpc}
 
 
 class Exporters:
@@ -92,8 +91,9 @@ class Exporters:
             except TimeoutError:
                 raise Failure(f"An export was still not taken after {seconds} s.") from None
 
-    def outcomes(self, since: float = 0) -> Counter[tuple[str, str]]:
-        return Counter((each.transport, each.outcome) for each in list(self.attempts) if each.started >= since)
+    def each_transport_saw(self, outcome: str, since: float) -> bool:
+        seen = {each.transport for each in list(self.attempts) if each.outcome == outcome and each.ended >= since}
+        return seen == _TRANSPORTS.keys()
 
     def _produce(self) -> None:
         """Time is counted in beats, so that a seed gives the same requests on any machine."""
@@ -108,7 +108,7 @@ class Exporters:
             while waiting and waiting[0][0] <= now:
                 body += heapq.heappop(waiting)[2]
             for _ in range(bool(body) * (1 + (self._random.random() < _SHARE_SENT_TWICE))):
-                transport = self._random.choice(list(TRANSPORTS))
+                transport = self._random.choice(list(_TRANSPORTS))
                 self._deliveries.append(self._senders.submit(self._deliver, transport, body, beat))
             if (self._no_more.is_set() and not waiting) or self._abandoned.wait(self._beat_seconds):
                 return
@@ -116,7 +116,7 @@ class Exporters:
     def _deliver(self, transport: str, body: bytes, first: int) -> None:
         for number in itertools.count(first):
             started = time.monotonic()
-            outcome = TRANSPORTS[transport](self._collectors[number % len(self._collectors)], body)
+            outcome = _TRANSPORTS[transport](self._collectors[number % len(self._collectors)], body)
             self.attempts.append(Attempt(transport, outcome, started, time.monotonic()))
             if outcome == STORED or self._abandoned.wait(_RESEND_SECONDS):
                 return

@@ -15,7 +15,7 @@ import psutil
 import psycopg
 
 from benchmarks.faults.crowds import call, crowd, reading
-from benchmarks.faults.exporters import REFUSED, STORED, TRANSPORTS, UNANSWERED
+from benchmarks.faults.exporters import REFUSED, STORED, UNANSWERED
 from benchmarks.faults.findings import Findings
 from benchmarks.faults.nodes import Node
 from benchmarks.faults.trial import Plan, stop_all, under_traffic
@@ -70,27 +70,24 @@ def _through(plan: Plan, cause: str, outage: Outage, **settings: object) -> Find
     with Node(plan.folder, "server", **settings) as node:
         with under_traffic(plan, findings, [node]) as exporters:
 
-            def every_transport_was(outcome: str, since: float) -> bool:
-                return all(exporters.outcomes(since)[transport, outcome] for transport in TRANSPORTS)
-
             def write(_number: int) -> int:
                 return call(node, "POST", "/api/v1/monitors/rules/resume")
 
             writers = round(_WRITERS_A_SECOND_OF_OUTAGE * plan.seconds)
-            with outage(node), reading(node, findings), crowd(writers, 2, write) as written:
-                began = time.monotonic()
-                wait_until(lambda: exporters.outcomes(began).keys() - {(each, STORED) for each in TRANSPORTS}, "a 503")
-                time.sleep(plan.seconds)
-            ended = time.monotonic()
-            wait_until(lambda: every_transport_was(STORED, ended), "exports to be taken again")
+            with reading(node, findings), crowd(writers, 2, write) as written:
+                with outage(node):
+                    began = time.monotonic()
+                    time.sleep(plan.seconds)
+                    wait_until(lambda: exporters.each_transport_saw(REFUSED, began), "exports to be refused")
+                ended = time.monotonic()
+                wait_until(lambda: exporters.each_transport_saw(STORED, ended), "exports to be taken again")
         attempts = [each for each in exporters.attempts if each.ended >= began]
         refusals = [each.ended - each.started for each in attempts if each.outcome == REFUSED]
-        findings.require(refusals, "No export was refused.")
         findings.require(UNANSWERED not in (each.outcome for each in attempts), "An export got no answer.")
         findings.require(set(written) <= {200, 503}, f"REST writes were answered with {set(written)}.")
         findings.figures[f"answers to {writers} REST writers"] = dict(Counter(written))
-        findings.figures["median refusal, seconds"] = round(median(refusals or [0]), 3)
-        findings.aim("slowest refusal, seconds", max(refusals, default=0), most=_SLOWEST_REFUSAL_SECONDS)
+        findings.figures["median refusal, seconds"] = round(median(refusals), 3)
+        findings.aim("slowest refusal, seconds", max(refusals), most=_SLOWEST_REFUSAL_SECONDS)
         resumed = min(each.ended for each in attempts if each.outcome == STORED and each.ended > ended)
         findings.aim("seconds to resume", resumed - ended, most=5)
         stop_all(findings, [node])
