@@ -1,6 +1,7 @@
 """What drift detection costs a server that ingests and scores flat out: `python -m benchmarks.drift_cost`."""
 
 import argparse
+import signal
 import time
 from functools import partial
 from statistics import median
@@ -50,6 +51,7 @@ def main() -> None:
     parser.add_argument("--spans", type=int, default=200_000)
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the server is stopped too
     workload = build([Template(source) for source in sources.small()], arguments.spans, 1, time.time_ns())
     ratios = []
     for _ in range(arguments.rounds):
