@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo run test lint bench install lock
+.PHONY: demo run test lint bench faults install lock store-fixture
 
 demo: $(INSTALLED)  ## Start a server with an example agent whose traces are being scored
 	@$(BIN)/python -m examples.demo $(ARGS)
@@ -21,6 +21,12 @@ lint: $(INSTALLED)
 
 bench: $(INSTALLED)  ## Measure Tracegrade beside its peers
 	$(BIN)/python -m benchmarks $(ARGS)
+
+faults: $(INSTALLED)  ## Kill, starve and flood real servers, and check what they kept
+	$(BIN)/python -m benchmarks.faults $(ARGS)
+
+store-fixture: $(INSTALLED)  ## Keep a store of this schema, which every later release must open
+	$(BIN)/python -m tests.store.write_release
 
 install: $(INSTALLED)
 

@@ -12,6 +12,7 @@ from contextlib import suppress
 from tracegrade.api.lifeline import when_the_parent_goes
 from tracegrade.api.logs import configure_logging
 from tracegrade.api.settings import Settings
+from tracegrade.store.database import Database
 from tracegrade.store.errors import StorageUnavailable
 
 _FINISH_SECONDS = 5
@@ -27,11 +28,10 @@ def _work(settings: Settings) -> None:
     from tracegrade.monitors.webhooks.sending import WebhookSender
     from tracegrade.monitors.webhooks.threads import sending
     from tracegrade.monitors.worker import Worker
-    from tracegrade.suites.forgetting import expire_suite_runs
 
     database, loader, vault = settings.database(), settings.loader(), settings.vault()
     max_bytes = settings.retention_mib and settings.retention_mib * MEBIBYTE
-    retention = Retention(settings.retention_days, max_bytes, [expire_suite_runs])
+    retention = Retention(settings.retention_days, max_bytes, [_expire_suite_runs])
     worker = Worker(database, loader, settings.quiet_times(), drift=settings.drift, retention=retention)
     webhooks = WebhookSender(database, vault, time.time_ns, settings.public_url)
     with sending(database, [webhooks, EventSender(database, vault, time.time_ns, loader)]):
@@ -41,6 +41,13 @@ def _work(settings: Settings) -> None:
             from tracegrade.monitors.cluster.batches import BatchJobs
 
             _until_stopped(BatchJobs(database, worker).run)
+
+
+def _expire_suite_runs(database: Database, before: int) -> bool:
+    """Only a worker with an age limit spends memory on the suites' modules."""
+    from tracegrade.suites.forgetting import expire_suite_runs
+
+    return expire_suite_runs(database, before)
 
 
 def _assist(settings: Settings) -> None:

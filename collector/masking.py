@@ -1,7 +1,7 @@
 """Mask credentials before anything is stored."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from ahocorasick_rs import BytesAhoCorasick, MatchKind
 from google.protobuf.message import Message
@@ -18,6 +18,8 @@ _HINTS = BytesAhoCorasick(
     matchkind=MatchKind.LeftmostFirst,
 )
 KEY_END = 200
+_WINDOW = 256 * 1024  # each hit is an object, so a long text is searched a window at a time
+_LONGEST_HINT = len(b"authorization")
 _HEADER = r"(?:proxy[-_])?authorization|(?:set[-_])?cookie|(?:x[-_](?:goog[-_]|amp[-_])?)?api[-_]?key"
 _SECRET_KEY = re.compile(
     rf"(?:^|\.)gen_ai\.auth\.|(?:^|(?:headers?|http|request|response|metadata)[._])(?:{_HEADER})(?:\.\d+)?$",
@@ -51,7 +53,7 @@ _SECRET_IN_TEXT = re.compile(
 
 def masked(message: Message, encoded: bytes) -> bytes:
     """`encoded`, which is the bytes of `message`, with every credential masked."""
-    if not _hints(encoded):
+    if not _has_hint(encoded):
         return encoded
     _mask(message, "")
     return message.SerializeToString()
@@ -59,6 +61,16 @@ def masked(message: Message, encoded: bytes) -> bytes:
 
 def _hints(data: bytes) -> list[tuple[int, int, int]]:
     return _HINTS.find_matches_as_indexes(data.lower())
+
+
+def _hint_starts(data: bytes) -> Iterator[int]:
+    for offset in range(0, len(data), _WINDOW):
+        hits = _hints(data[offset : offset + _WINDOW + _LONGEST_HINT])
+        yield from (offset + start for _, start, _ in hits if start < _WINDOW)
+
+
+def _has_hint(data: bytes) -> bool:
+    return bool(_hints(data)) if len(data) <= _WINDOW else next(_hint_starts(data), None) is not None
 
 
 def _mask(message: Message, path: str) -> None:
@@ -76,12 +88,12 @@ def _mask(message: Message, path: str) -> None:
         elif field.message_type is not None:
             inner: Iterable[Message] = [value] if isinstance(value, Message) else value
             for item in inner:
-                if _hints(item.SerializeToString()):
+                if _has_hint(item.SerializeToString()):
                     _mask(item, path)
 
 
 def _is_credential(key: str, value: AnyValue) -> bool:
-    if not (hints := _hints(name := key.encode())):
+    if not (hints := _hints(name := key[-KEY_END:].encode())):
         return False
     text = (value.array_value.values or [value])[0].string_value
     assignment = name + b": " + text[:KEY_END].encode()
@@ -91,7 +103,7 @@ def _is_credential(key: str, value: AnyValue) -> bool:
 def _masked_text(text: bytes) -> bytes:
     kept = []
     position = 0
-    for _, start, _ in _hints(text):
+    for start in _hint_starts(text):
         if start >= position and (match := _SECRET_IN_TEXT.match(text, start)):
             kept.append(text[position : match.start(match.lastindex or 0)])
             position = match.end()

@@ -86,8 +86,11 @@ class Database:
         mode = "mode=ro" if Path(f"{self.location}-wal").exists() else "immutable=1"
         uri = f"{Path(self.location).as_uri()}?{mode}"
         engine = create_engine("sqlite://", creator=lambda: sqlite3.connect(uri, uri=True), poolclass=NullPool)
-        with _storage_faults(), engine.connect() as connection:
-            yield connection
+        try:
+            with engine.connect() as connection:
+                yield connection
+        except exc.DatabaseError as error:
+            raise StorageUnavailable(f"{self.location}: {error.orig}") from error
 
     def checkpoint(self) -> bool:
         """Empty SQLite's log, and with it any earlier form of what has been overwritten. False if a reader needs it."""

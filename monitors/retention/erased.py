@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 import msgspec
 
+from tracegrade.store.bulk import grouped
+
 
 class Gap(msgspec.Struct, array_like=True):
     """Where a conversation has lost a turn."""
@@ -11,6 +13,7 @@ class Gap(msgspec.Struct, array_like=True):
     conversation: int
     session_tag: int
     start_time: int
+    erased_at: int
 
 
 class Erased(msgspec.Struct):
@@ -20,12 +23,14 @@ class Erased(msgspec.Struct):
 
     @staticmethod
     def joined(parts: Iterable["Erased"]) -> "Erased":
-        """With only the first gap of each conversation."""
+        """With one gap for each conversation, which covers all of its own."""
         whole = Erased()
         for part in parts:
             whole.keys |= part.keys
             whole.services |= part.services
             whole.gaps += part.gaps
-        latest_first = sorted(whole.gaps, key=lambda gap: -gap.start_time)
-        whole.gaps = list({gap.conversation: gap for gap in latest_first}.values())
+        whole.gaps = [
+            Gap(conversation, own[0].session_tag, min(g.start_time for g in own), max(g.erased_at for g in own))
+            for conversation, own in grouped(whole.gaps, lambda gap: gap.conversation).items()
+        ]
         return whole

@@ -30,7 +30,7 @@ def erase_batch(database: Database, keys: Collection[int], now: int) -> Erased:
         select_monitors(connection, lock=True)
         found, listed = lock_traces(connection, keys)
         gaps = [
-            Gap(row.conversation, tag("session_id", str(listing_of(row).session_id)), row.start_time)
+            Gap(row.conversation, tag("session_id", str(listing_of(row).session_id)), row.start_time, now)
             for row in listed
             if row.conversation is not None
         ]

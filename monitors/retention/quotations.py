@@ -1,6 +1,6 @@
 """Clear what quotes deleted traces from outside them: judges on other turns, and results that wait to be exported."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 
 import zstandard
 from msgspec import msgpack
@@ -25,35 +25,36 @@ WITHHELD = "The judge's words were removed when an earlier turn of this conversa
 _OUTBOX_ROWS = 200
 
 
-def clear_quotations(database: Database, erased: Erased, made_by: int) -> None:
-    """Results made after `made_by` never saw the deleted traces."""
+def clear_quotations(database: Database, erased: Erased, margin: int = 0) -> None:
+    """Results made `margin` or more after a deletion never saw its traces."""
     with database.read() as connection:
         tags = one_of(trace_tags.c.tag, {gap.session_tag for gap in erased.gaps})
         going_on = set(connection.scalars(select(trace_tags.c.tag).where(tags).distinct()))
-    turns: set[int] = set()
-    later: set[int] = set()
+    turns: dict[int, int] = {}  # by key, the time up to which their results are affected
+    later: dict[int, int] = {}
     for gap in (gap for gap in erased.gaps if gap.session_tag in going_on):
+        cutoff = gap.erased_at + margin
         for keys in tagged_batches(database, gap.session_tag, summaries.c.conversation == gap.conversation):
             forget_verdicts(database, keys)
-            later.update(_clear_turns(database, gap, keys, made_by))
-            turns.update(keys)
+            later |= dict.fromkeys(_clear_turns(database, gap, keys, cutoff), cutoff)
+            turns |= dict.fromkeys(keys, cutoff)
 
     def is_void(owed: Owed) -> bool:
-        of_conversation = owed.level == "session" and owed.trace_key in turns and owed.created_at <= made_by
+        of_conversation = owed.level == "session" and owed.created_at < turns.get(owed.trace_key, 0)
         return owed.trace_key in erased.keys or of_conversation
 
     with database.read() as connection:
         queued = connection.scalars(select(outbox.c.id)).all()
     for start in range(0, len(queued), _OUTBOX_ROWS):
-        _clear_outbox(database, queued[start : start + _OUTBOX_ROWS], is_void, later, made_by)
+        _clear_outbox(database, queued[start : start + _OUTBOX_ROWS], is_void, later)
 
 
-def _clear_turns(database: Database, gap: Gap, keys: Collection[int], made_by: int) -> Collection[int]:
+def _clear_turns(database: Database, gap: Gap, keys: Collection[int], cutoff: int) -> Collection[int]:
     """Results on the whole conversation go. Later turns keep their scores, and their keys are returned."""
     with database.write() as connection:
         scorers = [monitor.id for monitor in select_monitors(connection, lock=True) if not monitor.is_feedback]
         keys = lock_revisions(connection, keys)
-        these = (one_of(results.c.trace_key, keys), results.c.created_at <= made_by)
+        these = (one_of(results.c.trace_key, keys), results.c.created_at < cutoff)
         whole = select(results.c.id, results.c.monitor_id).where(*these, results.c.level == "session")
         going = {row.id: row.monitor_id for row in connection.execute(whole) if row.monitor_id in scorers}
         for monitor_id in set(going.values()):
@@ -64,7 +65,7 @@ def _clear_turns(database: Database, gap: Gap, keys: Collection[int], made_by: i
         judged = results.update().where(*these, one_of(results.c.trace_key, later), results.c.prompt.is_not(None))
         connection.execute(judged.values(prompt=None, reply=None, explanation=WITHHELD))
 
-        kept, in_time = kept_verdicts.c, kept_verdicts.c.created_at <= made_by
+        kept, in_time = kept_verdicts.c, kept_verdicts.c.created_at < cutoff
         on_whole = select(labels.c.id).where(one_of(labels.c.trace_key, keys), labels.c.level == "session")
         connection.execute(kept_verdicts.delete().where(kept.label_id.in_(on_whole), in_time))
         on_later = kept.label_id.in_(select(labels.c.id).where(one_of(labels.c.trace_key, later)))
@@ -74,13 +75,13 @@ def _clear_turns(database: Database, gap: Gap, keys: Collection[int], made_by: i
 
 
 def _clear_outbox(
-    database: Database, ids: Collection[int], is_void: Callable[[Owed], bool], later: Collection[int], made_by: int
+    database: Database, ids: Collection[int], is_void: Callable[[Owed], bool], later: Mapping[int, int]
 ) -> None:
     def cleared(payload: bytes) -> list[Owed] | None:
         """None if nothing changes."""
         before = msgpack.decode(zstandard.decompress(payload), type=list[Owed])
         after = [
-            replace(owed, explanation=WITHHELD) if owed.trace_key in later and owed.created_at <= made_by else owed
+            replace(owed, explanation=WITHHELD) if owed.created_at < later.get(owed.trace_key, 0) else owed
             for owed in before
             if not is_void(owed)
         ]

@@ -24,13 +24,13 @@ from tracegrade.monitors.retention.mentions import clear_mentions, drop_stream
 from tracegrade.monitors.retention.quotations import clear_quotations
 from tracegrade.monitors.retention.tables import erasures
 from tracegrade.store.bulk import delete_where_in
-from tracegrade.store.columns import MAX_INTEGER
 from tracegrade.store.database import Database
 from tracegrade.store.errors import Conflict, NotFound
 from tracegrade.store.times import MINUTE
 
 SECOND_PASS_AFTER = 15 * MINUTE  # by when a judge's call that was in flight has ended
 _BATCHES_A_PASS = 200
+_CLOCKS_APART = MINUTE
 
 
 class Deleted(BaseModel):
@@ -91,6 +91,7 @@ class Eraser:
             streams = select(drift_streams.c.environment).where(drift_streams.c.service == name)
             for environment in connection.scalars(streams).all():
                 drop_stream(connection, Source(name, environment), self.clock())
+        clear_mentions(self.database, Erased(services={name}), self.clock())
         return deleted
 
     def _erase(self, unread: list[int], listed: Iterable[list[int]]) -> Deleted:
@@ -98,7 +99,7 @@ class Eraser:
         batches = chain((unread[start : start + BATCH] for start in range(0, len(unread), BATCH)), listed)
         while parts := [self._erase_batch(keys) for keys in islice(batches, _BATCHES_A_PASS)]:
             erased = Erased.joined(parts)
-            clear_quotations(self.database, erased, MAX_INTEGER)
+            clear_quotations(self.database, erased, _CLOCKS_APART)
             clear_mentions(self.database, erased, self.clock())
             count += len(erased.keys)
         return Deleted(traces=count)
@@ -115,7 +116,7 @@ def clear_again(database: Database, now: int) -> bool:
     if not (due := [row for row in oldest if row.erased_at <= now - SECOND_PASS_AFTER]):
         return False
     erased = Erased.joined(msgpack.decode(row.details, type=Erased) for row in due)
-    clear_quotations(database, erased, max(row.erased_at for row in due))
+    clear_quotations(database, erased)
     clear_mentions(database, erased, now)
     with database.write() as connection:
         delete_where_in(connection, erasures.c.id, [row.id for row in due])

@@ -2,15 +2,18 @@
 
 import gzip
 import sqlite3
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
 from alembic import command
 from sqlalchemy import MetaData, create_engine, select, text
 
+from tests.store.write_release import write_release
+from tests.support.full_store import rows_by_table
 from tests.support.rig import IDLE_SECONDS, Rig
 from tests.support.spans import a_run
+from tracegrade.api.access.keys import NewKey, create_key
 from tracegrade.api.schema import metadata
 from tracegrade.store.database import Database
 from tracegrade.store.migrate import alembic_config
@@ -27,7 +30,7 @@ def copy_to_postgres(path, revision, url):
         create_engine(f"sqlite:///{path}").connect() as source,
     ):
         command.upgrade(alembic_config(target, metadata, Vault("a secret for tests")), revision)
-        (tables := MetaData()).reflect(target)
+        (tables := MetaData()).reflect(target, only=lambda name, _: "procrastinate" not in name)
         for table in tables.sorted_tables:
             target.execute(table.delete())
             if rows := [dict(row) for row in source.execute(select(table)).mappings()]:
@@ -37,21 +40,58 @@ def copy_to_postgres(path, revision, url):
                 target.execute(text(f"SELECT setval({sequence}, max({column.name})) FROM {table.name}"))
 
 
-@pytest.fixture(params=RELEASES, ids=lambda path: path.name)
-def upgraded(request, database_url, tmp_path, runner, model):
-    path = tmp_path / "test.db"
-    path.write_bytes(gzip.decompress(request.param.read_bytes()))
-    with closing(sqlite3.connect(path)) as connection, connection:
-        connection.execute("UPDATE providers SET settings = json_set(settings, '$.api_base', ?)", [model.url])
-    if database_url.startswith("postgres"):
-        copy_to_postgres(path, request.param.name.partition(".")[0], database_url)
-        path.unlink()
-    with closing(Rig(database_url, runner)) as rig:
-        yield rig
+@pytest.fixture
+def upgrade(database_url, tmp_path, runner, model):
+    """Gives a rig on the stored release, and how many rows each of its tables had."""
+    with ExitStack() as opened:
+
+        def start(release):
+            path = tmp_path / "test.db"
+            path.write_bytes(gzip.decompress(release.read_bytes()))
+            with closing(sqlite3.connect(path)) as connection, connection:
+                connection.execute("UPDATE providers SET settings = json_set(settings, '$.api_base', ?)", [model.url])
+                names = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")} & {*metadata.tables}
+                counts = {name: connection.execute(f"SELECT count(*) FROM {name}").fetchone()[0] for name in names}
+            if database_url.startswith("postgres"):
+                copy_to_postgres(path, release.name.partition(".")[0], database_url)
+                path.unlink()
+            return opened.enter_context(closing(Rig(database_url, runner))), counts
+
+        yield start
 
 
-def test_everything_that_was_stored_is_still_there_and_goes_on(upgraded, model, tmp_path):
-    rig = upgraded
+@pytest.fixture(scope="module")
+def present(tmp_path_factory):
+    return write_release(tmp_path_factory.mktemp("present"))
+
+
+def test_a_new_fixture_has_a_row_in_every_table(present):
+    assert present[1] == []
+
+
+@pytest.mark.parametrize("release", [*RELEASES, None], ids=lambda path: path.name if path else "present")
+def test_each_release_keeps_its_rows_and_can_be_read_scored_and_deleted(upgrade, release, present):
+    rig, counts = upgrade(release or present[0])
+    rows = rows_by_table(rig)
+    assert {name for name, count in counts.items() if len(rows[name]) < count} == set()
+    with rig.database.write() as connection:
+        key = create_key(connection, NewKey(name="after-the-upgrade", role="admin"), rig.now).key
+        assert not rig.database.is_sqlite or connection.scalar(text("PRAGMA auto_vacuum")) == 2
+    rig.api.headers["authorization"] = rig.http.headers["authorization"] = f"Bearer {key}"
+    rig.now = max(row.received_at for row in rows["traces"])
+
+    for kind in ("traces", "evaluators", "providers", "evalsets", "suites", "alerts", "webhooks", "destinations"):
+        rig.get(f"/{kind}")
+    rig.monitor(name="afterwards")
+    rig.settle(trace := a_run(start=rig.now))
+    assert "afterwards" in {item["monitor"] for item in rig.scores(trace.id)["items"] if item["passed"]}
+    for service in rig.get("/services")["items"]:
+        rig.api.delete(f"/services/{service['name']}").raise_for_status()
+    assert rows_by_table(rig)["traces"] == []
+
+
+def test_the_first_release_is_still_there_and_goes_on(upgrade, model, tmp_path):
+    rig, _ = upgrade(RELEASES[0])
     assert not any(KEY.encode() in path.read_bytes() for path in tmp_path.glob("test.db*"))
     assert [trace["input"] for trace in rig.get("/traces")["items"]] == ["Second?", "First?"]
     assert [(each["scored"], each["errors"]) for each in rig.get("/monitors/health/summary")["evaluators"]] == [
