@@ -18,6 +18,7 @@ from benchmarks.waiting import wait_until
 from tests.support.spans import TraceBuilder
 
 _TIMES = 10
+_MARGIN = 1.2  # the senders fall behind, since they share the processor
 _TRACES_A_REQUEST = 250
 _SPANS_A_TRACE = 4
 _CALLERS_A_SECOND = 10  # of the flood's length, so that a short one is also a small one
@@ -47,7 +48,7 @@ class _Requests:
 
 
 def overload(plan: Plan) -> Findings:
-    findings, requests = Findings(), _Requests(plan.seed)
+    findings, requests, outcomes = Findings(), _Requests(plan.seed), Counter[str]()
     callers, backlog = round(_CALLERS_A_SECOND * plan.seconds), round(_BACKLOG_A_SECOND * plan.seconds)
     with Node(plan.folder, "server", max_unread_traces=backlog) as node:
         node.await_ready()
@@ -59,8 +60,12 @@ def overload(plan: Plan) -> Findings:
         def poll(number: int) -> int:
             return call(node, "GET", f"/api/v1/traces/{number + 1:032x}/scores?wait={min(plan.seconds, 10)}")
 
-        first, started = math.ceil(backlog / _TRACES_A_REQUEST), time.monotonic()
-        outcomes = Counter(send(number) for number in range(first))
+        def send_until_taken() -> None:
+            wait_until(lambda: outcomes.update([outcome := send(1)]) or outcome == STORED, "an export to be taken", 0.2)
+
+        started = time.monotonic()
+        for _ in range(math.ceil(2 * backlog / _TRACES_A_REQUEST)):
+            send_until_taken()
         await_idle(node)
         capacity = outcomes[STORED] / (time.monotonic() - started)  # requests a second, from export to score
 
@@ -68,7 +73,7 @@ def overload(plan: Plan) -> Findings:
         with (
             reading(node, findings),
             crowd(callers, 1, poll) as polled,
-            crowd(callers, callers / (_TIMES * capacity), send) as flood,
+            crowd(callers, callers / (_MARGIN * _TIMES * capacity), send) as flood,
         ):
             started = time.monotonic()
             while time.monotonic() - started < plan.seconds:
@@ -77,7 +82,7 @@ def overload(plan: Plan) -> Findings:
             offered = len(flood) / (time.monotonic() - started)
         ended = time.monotonic()
         outcomes.update(flood)
-        wait_until(lambda: outcomes.update([outcome := send(1)]) or outcome == STORED, "an export to be taken", 0.5)
+        send_until_taken()
         await_idle(node)
 
         findings.figures |= {
@@ -90,7 +95,7 @@ def overload(plan: Plan) -> Findings:
                 for n in range(3)
             ],
         }
-        findings.aim("load offered, times capacity", offered / capacity, least=0.9 * _TIMES)
+        findings.aim("load offered, times capacity", offered / capacity, least=_TIMES)
         findings.aim("share of the flood refused", flood.count(REFUSED) / len(flood), least=0.5)
         findings.aim("most memory, MB", max(used for used, _ in samples), most=_MOST_MEGABYTES)
         findings.aim(f"most unread traces at a limit of {backlog}", max(each for _, each in samples), most=2 * backlog)
