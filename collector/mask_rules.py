@@ -115,7 +115,7 @@ class MaskRules:
 
     def _plain_edits(self, text: bytes) -> Iterator[Edit]:
         for pattern in self._patterns:
-            yield from ((*match.span(), _MASK) for match in pattern.finditer(text) if match.end() > match.start())
+            yield from ((start, end, _MASK) for start, end in (m.span() for m in pattern.finditer(text)) if end > start)
         position = 0
         while self._assignment and (name := self._assignment.search(text, position)):
             position = name.end()
