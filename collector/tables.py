@@ -120,8 +120,12 @@ traffic = Table(
     Column("service", AnyText, primary_key=True),
     Column("grain", Integer, primary_key=True),  # seconds
     Column("start_time", BigInteger, primary_key=True),
-    Column("version", AnyText, primary_key=True),  # "" if there is none, or the trace is another service's own
+    Column("is_own", Boolean, primary_key=True),  # whether it ran the top agent. If not, the next two are ""
+    Column("version", AnyText, primary_key=True),  # "" if there is none
+    Column("environment", AnyText, primary_key=True),
     Column("traces", BigInteger, nullable=False),
     Column("failed", BigInteger, nullable=False),
+    Column("first_start", BigInteger, nullable=False),  # taking a trace out does not narrow these two
+    Column("last_start", BigInteger, nullable=False),
     sqlite_with_rowid=False,
 )

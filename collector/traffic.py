@@ -1,6 +1,5 @@
 """How many traces each service had, and how many of those runs failed, kept up to date as traces are read."""
 
-from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,9 +12,16 @@ from tracegrade.collector.tables import services, traffic
 from tracegrade.store.bulk import insert_rows
 from tracegrade.store.errors import NotFound
 from tracegrade.store.paging import Page, PageRequest, fetch_page
-from tracegrade.store.times import BUCKET_SECONDS, MINUTE, SECOND, BucketSize, TimeRange, Timestamp, within
+from tracegrade.store.times import BUCKET_SECONDS, SECOND, BucketSize, TimeRange, Timestamp, within
 
-_ADD = "traces = traffic.traces + excluded.traces, failed = traffic.failed + excluded.failed"
+_ADD = (
+    "(service, grain, start_time, is_own, version, environment) DO UPDATE SET "
+    "traces = traffic.traces + excluded.traces, failed = traffic.failed + excluded.failed, "
+    "first_start = CASE WHEN excluded.first_start < traffic.first_start OR traffic.traces = 0 "
+    "THEN excluded.first_start ELSE traffic.first_start END, "
+    "last_start = CASE WHEN excluded.last_start > traffic.last_start OR traffic.traces = 0 "
+    "THEN excluded.last_start ELSE traffic.last_start END"
+)
 
 
 class TrafficRequest(TimeRange, PageRequest):
@@ -34,19 +40,17 @@ def count_traffic(connection: Connection, added: Iterable[Summary], removed: Ite
     """`added` holds no replays, and `removed` holds rows of `summaries`."""
     changes: list[tuple[int, Any, Listing]] = [(1, new, new.listing) for new in added]
     changes += [(-1, row, msgpack.decode(row.listing, type=Listing)) for row in removed if not row.is_replay]
-    by_minute: Counter[tuple[str, int, str, bool]] = Counter()
+    totals: dict[tuple[Any, ...], tuple[int, int, int, int]] = {}
     for sign, trace, listing in changes:
+        start, own = trace.start_time, (True, trace.version or "", trace.environment or "")
         for service in listing.spans_by_service:
-            version = trace.version if trace.version and service == trace.service else ""
-            by_minute[service, trace.start_time - trace.start_time % MINUTE, version, listing.error] += sign
-    totals: dict[tuple[str, int, int, str], list[int]] = {}
-    for (service, start, version, has_failed), count in by_minute.items():
-        for grain in BUCKET_SECONDS.values():
-            amounts = totals.setdefault((service, grain, start - start % (grain * SECOND), version), [0, 0])
-            amounts[0] += count
-            amounts[1] += count * has_failed
-    rows = sorted((*key, *amounts) for key, amounts in totals.items() if any(amounts))  # so that none deadlock
-    insert_rows(connection, traffic, rows, on_conflict=f"(service, grain, start_time, version) DO UPDATE SET {_ADD}")
+            group = own if service == trace.service else (False, "", "")
+            for grain in BUCKET_SECONDS.values():
+                key = (service, grain, start - start % (grain * SECOND), *group)
+                count, failed, first, last = totals.get(key) or (0, 0, start, start)
+                totals[key] = count + sign, failed + sign * listing.error, min(first, start), max(last, start)
+    rows = sorted((*key, *amounts) for key, amounts in totals.items())  # in order, so that none deadlock
+    insert_rows(connection, traffic, rows, on_conflict=_ADD)
 
 
 def take_out_of_traffic(connection: Connection, deleted: Iterable[Any]) -> None:
@@ -54,10 +58,14 @@ def take_out_of_traffic(connection: Connection, deleted: Iterable[Any]) -> None:
     count_traffic(connection, (), deleted)
 
 
-def list_traffic(connection: Connection, service: str, request: TrafficRequest) -> Page[Traffic]:
-    """Oldest first: each whole bucket that the range touches, unless it is empty."""
+def require_service(connection: Connection, service: str) -> None:
     if connection.scalar(select(services.c.name).where(services.c.name == service)) is None:
         raise NotFound(f"No service named '{service[:256]}' has sent a span.")
+
+
+def list_traffic(connection: Connection, service: str, request: TrafficRequest) -> Page[Traffic]:
+    """Oldest first: each whole bucket that the range touches, unless it is empty."""
+    require_service(connection, service)
     grain = BUCKET_SECONDS[request.bucket]
     low, high = request.bounds()
     start = traffic.c.start_time
@@ -66,7 +74,7 @@ def list_traffic(connection: Connection, service: str, request: TrafficRequest) 
     query = query.where(*these, *within(start, low and low - low % (grain * SECOND), high)).group_by(start)
     page = fetch_page(connection, query, [start], request, lambda row: Traffic(**row._mapping), descending=False)
     if buckets := {bucket.start: bucket for bucket in page.items}:
-        named = select(start, traffic.c.version).where(*these, start.between(min(buckets), max(buckets)))
+        named = select(start, traffic.c.version).distinct().where(*these, start.between(min(buckets), max(buckets)))
         for at, version in connection.execute(named.where(traffic.c.version != "").order_by(traffic.c.version)):
             buckets[at].versions.append(version)
     return page

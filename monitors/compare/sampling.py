@@ -1,19 +1,22 @@
 """Read one side's runs, or a sample of them."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from itertools import groupby
+from operator import itemgetter
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import ColumnElement, Connection, func, select
 
 from tracegrade.collector.filters import TraceFilter
 from tracegrade.collector.tables import settled_traces, summaries, trace_tags
 from tracegrade.monitors.compare.sides import Scope
-from tracegrade.monitors.compare.versions import tagged_runs
 from tracegrade.monitors.drift.signals import Run, live_runs, read_run
 from tracegrade.monitors.drift.verdicts import add_verdicts
 from tracegrade.store.bulk import one_of
 
-NEWEST_TRACES = 200_000
-SAMPLED_TRACES = 10_000
+NEWEST_TRACES = 10_000
+ENOUGH_TRACES = 1500
+ENOUGH_CONVERSATIONS = 500  # they show a tool's use halving in 99% of comparisons
 
 
 class Sample(NamedTuple):
@@ -22,30 +25,47 @@ class Sample(NamedTuple):
 
 
 def sample_runs(connection: Connection, service: str, scope: Scope) -> Sample:
-    """Whole conversations, by the hash that monitors sample by, so that the runs they scored are among them."""
-    newest = (
-        select(summaries.c.trace_key, summaries.c.sample)
-        .where(trace_tags.c.tag == _rarest_tag(connection, service, scope))
-        .where(*scope.period.covers(trace_tags.c.start_time), *tagged_runs(service))
-        .where(summaries.c.environment == scope.environment)
-        .where(*([] if scope.version is None else [summaries.c.version == scope.version]))
-        .order_by(trace_tags.c.start_time.desc())
-        .limit(NEWEST_TRACES)
-        .subquery()
-    )
-    keys = connection.scalars(select(newest.c.trace_key).order_by(newest.c.sample).limit(SAMPLED_TRACES + 1)).all()
+    newest = _newest(connection, service, scope)
+    keys = _whole_conversations(newest[:NEWEST_TRACES])
     # Drift's columns without its conditions: here, imported traces count too.
     rows = select(*live_runs().selected_columns).where(
-        one_of(summaries.c.trace_key, keys[:SAMPLED_TRACES]), settled_traces.c.trace_key == summaries.c.trace_key
+        one_of(summaries.c.trace_key, keys), settled_traces.c.trace_key == summaries.c.trace_key
     )
-    runs = [run for row in connection.execute(rows) if (run := read_run(row))]
+    runs = [run for row in connection.execute(rows).all() if (run := read_run(row))]
     add_verdicts(connection, runs)
-    return Sample(runs, len(keys) > SAMPLED_TRACES)
+    return Sample(runs, len(keys) < len(newest))
+
+
+def _newest(connection: Connection, service: str, scope: Scope) -> Sequence[Any]:
+    query = (
+        select(summaries.c.sample, summaries.c.trace_key)
+        .where(*_tagged(_rarest_tag(connection, service, scope), scope))
+        # With its whole key, a tag is one lookup even if the planner, not knowing a new version, starts from summaries.
+        .where(summaries.c.trace_key == trace_tags.c.trace_key, summaries.c.start_time == trace_tags.c.start_time)
+        .where(summaries.c.service == service, summaries.c.environment == scope.environment, ~summaries.c.is_replay)
+        .where(*([] if scope.version is None else [summaries.c.version == scope.version]))
+    )
+    return connection.execute(query.order_by(trace_tags.c.start_time.desc()).limit(NEWEST_TRACES + 1)).all()
+
+
+def _whole_conversations(rows: Sequence[Any]) -> list[int]:
+    """In order of the hash that monitors sample by, so that the runs they scored come first."""
+    keys: list[int] = []
+    by_hash = itemgetter(0)
+    for taken, (_, turns) in enumerate(groupby(sorted(rows, key=by_hash), by_hash)):
+        if taken >= ENOUGH_CONVERSATIONS and len(keys) >= ENOUGH_TRACES:
+            break
+        keys += [key for _, key in turns]
+    return keys
 
 
 def _rarest_tag(connection: Connection, service: str, scope: Scope) -> int:
     def count(tag: int) -> int:
-        tagged = select(trace_tags.c.tag).where(trace_tags.c.tag == tag, *scope.period.covers(trace_tags.c.start_time))
-        return connection.execute(select(func.count()).select_from(tagged.limit(NEWEST_TRACES).subquery())).scalar_one()
+        tagged = select(trace_tags.c.tag).where(*_tagged(tag, scope)).limit(NEWEST_TRACES)
+        return connection.execute(select(func.count()).select_from(tagged.subquery())).scalar_one()
 
     return min(TraceFilter(service=service, version=scope.version, environment=scope.environment).tags(), key=count)
+
+
+def _tagged(tag: int, scope: Scope) -> list[ColumnElement[bool]]:
+    return [trace_tags.c.tag == tag, trace_tags.c.start_time.between(scope.first_seen, scope.last_seen)]

@@ -27,8 +27,9 @@ class CompareRequest(BaseModel):
 
 class Scope(NamedTuple):
     version: str | None  # None takes every version
-    period: TimeRange
     environment: str | None  # None takes the traces that name none
+    first_seen: int
+    last_seen: int
 
 
 def choose_sides(connection: Connection, service: str, request: CompareRequest) -> tuple[Scope, Scope] | None:
@@ -53,8 +54,14 @@ def choose_sides(connection: Connection, service: str, request: CompareRequest) 
     # Staging differs from production in more than its version, so environments are never mixed.
     busiest = [before & after or own or other for own, other in ((before, after), (after, before))]
     environments = [max(counts, key=counts.__getitem__, default=request.environment) for counts in busiest]
-    baseline, candidate = map(Scope, versions, periods, environments)
+    baseline, candidate = map(_scope, seen, versions, environments)
     return baseline, candidate
+
+
+def _scope(seen: Iterable[Version], version: str | None, environment: str | None) -> Scope:
+    own = [each for each in seen if version in (None, each.version) and each.environment == environment]
+    first, last = min((each.first_seen for each in own), default=0), max((each.last_seen for each in own), default=-1)
+    return Scope(version, environment, first, last)
 
 
 def _check_periods(periods: Sequence[TimeRange], may_overlap: bool) -> None:

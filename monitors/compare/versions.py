@@ -1,19 +1,18 @@
 """The versions that a service has run, in each environment."""
 
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 from pydantic import BaseModel, Field
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import BigInteger, ColumnElement, Connection, Table, cast, func, select
 
-from tracegrade.collector.tables import services, summaries, trace_tags
-from tracegrade.collector.tags import tag
-from tracegrade.store.errors import NotFound
+from tracegrade.collector.tables import summaries, traffic
+from tracegrade.collector.traffic import require_service
+from tracegrade.store.bulk import grouped
+from tracegrade.store.columns import MAX_INTEGER
 from tracegrade.store.paging import Page, PageRequest, page_by_name
-from tracegrade.store.times import TimeRange, Timestamp
+from tracegrade.store.times import BUCKET_SECONDS, SECOND, TimeRange, Timestamp
 
-EXACT_TRACES = 50_000  # the newest. As many again stand for all the older ones
-# Multiples of the golden ratio fall evenly, so no rhythm in the traffic can hide a version from the sample.
-_STRIDE, _SLOTS = 40_503, 65_537
+_COARSEST_FIRST = sorted(BUCKET_SECONDS.values(), reverse=True)
 
 
 class VersionRequest(TimeRange, PageRequest):
@@ -27,7 +26,6 @@ class Version(BaseModel):
     first_seen: Timestamp
     last_seen: Timestamp
     traces: int
-    sampled: bool = Field(description="Whether the times and the count are estimated from a sample.")
 
 
 def list_versions(connection: Connection, service: str, request: VersionRequest) -> Page[Version]:
@@ -37,49 +35,56 @@ def list_versions(connection: Connection, service: str, request: VersionRequest)
 
 
 def versions_of(connection: Connection, service: str, environment: str | None, period: TimeRange) -> list[Version]:
-    if connection.scalar(select(services.c.name).where(services.c.name == service)) is None:
-        raise NotFound(f"No service named '{service[:256]}' has sent a span.")
-    started = trace_tags.c.start_time
-    in_period = [trace_tags.c.tag == tag("service", service), *period.covers(started)]
-    parts: list[tuple[list[ColumnElement[bool]], float]] = [(in_period, 1)]
-    newest_first = select(started).where(*in_period).order_by(started.desc())
-    if (edge := connection.scalar(newest_first.offset(EXACT_TRACES).limit(1))) is not None:
-        older = [*in_period, started <= edge]
-        count = connection.execute(select(func.count()).where(*older)).scalar_one()
-        slots = min(_SLOTS * EXACT_TRACES // count + 1, _SLOTS)
-        parts = [
-            ([*in_period, started > edge], 1),
-            ([*older, trace_tags.c.trace_key * _STRIDE % _SLOTS < slots], _SLOTS / slots),
-        ]
-    found: dict[tuple[str | None, str | None], Version] = {}
-    for conditions, weight in parts:
-        for version, where, first, last, count in _grouped(connection, service, environment, conditions):
-            newer = found.get((version, where))
-            found[version, where] = Version(
-                version=version,
-                environment=where,
-                first_seen=first,
-                last_seen=newer.last_seen if newer else last,
-                traces=round(count * weight) + (newer.traces if newer else 0),
-                sampled=weight > 1,
-            )
-    return list(found.values())
-
-
-def tagged_runs(service: str) -> list[ColumnElement[bool]]:
-    """Joins `trace_tags` to the service's summaries, without replays."""
+    require_service(connection, service)
+    low, high = period.bounds()
+    last = MAX_INTEGER if high is None else high - 1
+    parts = _parts(connection, service, low or 0, last, _COARSEST_FIRST)
+    wanted = (part for part in parts if environment in (None, part.environment))
     return [
-        summaries.c.trace_key == trace_tags.c.trace_key,
-        # With its whole key, a tag is one lookup even if the planner, not knowing a new version, starts from summaries.
-        summaries.c.start_time == trace_tags.c.start_time,
-        summaries.c.service == service,
-        ~summaries.c.is_replay,
+        Version(
+            version=version,
+            environment=where,
+            first_seen=min(part.first_seen for part in own),
+            last_seen=max(part.last_seen for part in own),
+            traces=sum(part.traces for part in own),
+        )
+        for (version, where), own in grouped(wanted, lambda part: (part.version, part.environment)).items()
     ]
 
 
-def _grouped(connection: Connection, service: str, environment: str | None, tagged: list[ColumnElement[bool]]) -> Any:
-    started, group = trace_tags.c.start_time, (summaries.c.version, summaries.c.environment)
-    query = select(*group, func.min(started), func.max(started), func.count()).where(*tagged, *tagged_runs(service))
-    if environment is not None:
-        query = query.where(summaries.c.environment == environment)
-    return connection.execute(query.group_by(*group))
+def _parts(connection: Connection, service: str, first: int, last: int, grains: Sequence[int]) -> Iterator[Version]:
+    """Buckets whose traces all started from `first` to `last`, and finer ones in place of those that an end cuts."""
+    if not grains:
+        yield from _counted_singly(connection, service, first, last)
+        return
+    totals, length = traffic.c, grains[0] * SECOND
+    own = (totals.service == service, totals.grain == grains[0], totals.is_own, totals.traces > 0)
+    ends = {first - first % length, last - last % length}
+    overlaps = (totals.last_start >= first) & (totals.first_start <= last)
+    is_cut = overlaps & ((totals.first_start < first) | (totals.last_start > last))
+    cut = connection.scalars(
+        select(totals.start_time).distinct().where(*own, totals.start_time.in_(ends), is_cut)
+    ).all()
+    whole = (*own, totals.start_time.between(min(ends), last), totals.start_time.not_in(cut), overlaps)
+    amounts = func.min(totals.first_start), func.max(totals.last_start), cast(func.sum(totals.traces), BigInteger)
+    yield from _by_version(connection, traffic, amounts, whole)
+    for start in cut:
+        yield from _parts(connection, service, max(first, start), min(last, start + length - 1), grains[1:])
+
+
+def _counted_singly(connection: Connection, service: str, first: int, last: int) -> Iterator[Version]:
+    started = summaries.c.start_time
+    these = (started.between(first, last), summaries.c.service == service, ~summaries.c.is_replay)
+    return _by_version(connection, summaries, (func.min(started), func.max(started), func.count()), these)
+
+
+def _by_version(
+    connection: Connection, table: Table, amounts: Sequence[ColumnElement[int]], these: Sequence[ColumnElement[bool]]
+) -> Iterator[Version]:
+    group = table.c.version, table.c.environment
+    for version, where, first, last, count in connection.execute(
+        select(*group, *amounts).where(*these).group_by(*group)
+    ):
+        yield Version(
+            version=version or None, environment=where or None, first_seen=first, last_seen=last, traces=count
+        )

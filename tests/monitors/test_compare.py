@@ -1,5 +1,6 @@
 import json
 import subprocess
+from random import Random
 
 import pytest
 
@@ -9,7 +10,8 @@ from tests.support.server import TRACEGRADE, Server
 from tests.support.spans import EPOCH, SECOND, a_run, export
 from tracegrade.collector.otlp.http import ORIGIN_HEADER
 from tracegrade.collector.replays import register_replays
-from tracegrade.monitors.compare import sampling, versions
+from tracegrade.monitors.compare import sampling
+from tracegrade.store.bulk import grouped
 from tracegrade.store.times import to_rfc3339
 
 
@@ -133,22 +135,47 @@ def test_versions_are_listed_oldest_first_by_environment(rig):
     first = rig.get("/services/team%2Ftutor/versions", limit=1)
     rest = rig.get("/services/team%2Ftutor/versions", cursor=first["next_cursor"])
     assert [tuple(each.values()) for each in first["items"] + rest["items"]] == [
-        ("b\0", "production", at(0), at(2), 3, False),
-        ("a", None, at(10), at(11), 2, False),
+        ("b\0", "production", at(0), at(2), 3),
+        ("a", None, at(10), at(11), 2),
     ]
 
 
-def test_a_long_history_is_sampled_and_the_reply_says_so(rig, monkeypatch):
-    monkeypatch.setattr(versions, "EXACT_TRACES", 30)
-    monkeypatch.setattr(sampling, "SAMPLED_TRACES", 30)
+def test_the_versions_of_any_range_are_exact(rig):
+    random = Random(1)
+    seconds = [random.randrange(span) for span in (150, 9000, 300_000) for _ in range(12)]
+    sent = [(random.choice("ab"), random.choice(["live", None]), second) for second in seconds]
+    for version, environment, second in sent:
+        rig.send(released(version, runs(1, second), environment))
+    rig.wait()
+    for _ in range(25):
+        low, high = sorted(second + random.randrange(2) for second in random.sample(seconds, 2))
+        inside = grouped(
+            (each for each in sorted(sent, key=lambda each: each[2]) if low <= each[2] < high), lambda each: each[:2]
+        )
+        expected = {(*key, at(own[0][2]), at(own[-1][2]), len(own)) for key, own in inside.items()}
+        found = rig.get("/services/tutor/versions", since=at(low), until=at(high))["items"]
+        assert {tuple(each.values()) for each in found} == expected
+
+
+def test_a_service_that_only_took_part_has_no_versions(rig):
+    rig.send(released("1", [trace := a_run()], "production"))
+    rig.send(export([trace.span("query", trace.spans[0])], service="database"))
+    rig.wait()
+    assert rig.get("/services/database/versions")["items"] == []
+    assert rig.api.get("/services/other/versions").status_code == 404
+
+
+@pytest.mark.parametrize(("traces", "conversations", "read"), [(29, 5, (30, 10)), (6, 12, (36, 12))])
+def test_a_large_side_is_read_in_whole_conversations_until_there_are_enough(
+    rig, monkeypatch, traces, conversations, read
+):
+    monkeypatch.setattr(sampling, "ENOUGH_TRACES", traces)
+    monkeypatch.setattr(sampling, "ENOUGH_CONVERSATIONS", conversations)
     release(rig, "1", [run for n in range(50) for run in runs(3, 3 * n, session=str(n))])
-    release(rig, "2", runs(20, 200, tools=[]))
-    old, new = rig.get("/services/tutor/versions")["items"]
-    assert (old["sampled"], old["traces"], old["last_seen"]) == (True, pytest.approx(150, abs=15), at(149))
-    assert (new["sampled"], new["traces"]) == (False, 20)
+    release(rig, "2", runs(12, 200, tools=[]))
     found = compared(rig)
     assert (found["verdict"], found["sampled"], found["candidate"]["sampled"]) == ("worse", True, False)
-    assert (found["baseline"]["runs"], found["baseline"]["conversations"]) == (30, 10)
+    assert (found["baseline"]["runs"], found["baseline"]["conversations"]) == read
 
 
 @pytest.mark.parametrize(
