@@ -1,9 +1,12 @@
 """A monitor's own rules: a pass rate or a mean, over a window, that must not fall below a bar."""
 
-from sqlalchemy import Connection, func, select, text
+from math import sqrt
+
+from sqlalchemy import Connection, exists, func, select, text
 
 from tracegrade.collector.tables import traces
 from tracegrade.monitors.alerts.alert import Alarm, key_of, reconcile
+from tracegrade.monitors.alerts.tables import alerts
 from tracegrade.monitors.definition import AlertRule
 from tracegrade.monitors.monitor import Monitor, select_monitors
 from tracegrade.monitors.provider_health import health_of
@@ -13,6 +16,7 @@ from tracegrade.store.database import Database
 from tracegrade.store.times import MINUTE, SECOND, spelt_duration
 
 _EXAMPLES = 5
+_CLEAR_OF_THE_BAR = 2  # standard errors
 
 
 class _Undecided(Exception):
@@ -28,7 +32,7 @@ def check_thresholds(database: Database, now: int) -> None:
                 for evaluator in [rule.evaluator] if rule.evaluator else _evaluators(connection, monitor):
                     key = key_of(monitor.id, evaluator, rule.metric, rule.below, rule.window_seconds)
                     try:
-                        found[key] = _check(connection, monitor, rule, evaluator, now)
+                        found[key] = _check(connection, monitor, rule, evaluator, key, now)
                     except _Undecided:
                         undecided.append(key)
     reconcile(database, "threshold", found, now, undecided)
@@ -40,7 +44,9 @@ def _evaluators(connection: Connection, monitor: Monitor) -> list[str]:
     return list({row.evaluator for row in sum_totals(connection, monitor.id, (None, None), ["evaluator"])})
 
 
-def _check(connection: Connection, monitor: Monitor, rule: AlertRule, evaluator: str, now: int) -> Alarm | None:
+def _check(
+    connection: Connection, monitor: Monitor, rule: AlertRule, evaluator: str, key: str, now: int
+) -> Alarm | None:
     """The window ends at the latest score, not at the present. So in an outage it stands still."""
     window = int(rule.window_seconds * SECOND)
     judges = (use.health_name for use in monitor.definition.evaluators if use.name == evaluator)
@@ -53,6 +59,9 @@ def _check(connection: Connection, monitor: Monitor, rule: AlertRule, evaluator:
         raise _Undecided
     total = sum(row.passes if rule.metric == "pass_rate" else row.score_sum / SCORE_UNITS for row in scored)
     if (value := round(total / count, 9)) >= rule.below:
+        clear = min(rule.below + _CLEAR_OF_THE_BAR * sqrt(rule.below * (1 - rule.below) / count), 1)
+        if value < clear and _has_relapsed(connection, key, window, now):
+            raise _Undecided
         return None
     shown = (
         f"pass rate {value:.1%}, below {rule.below:.1%}"
@@ -68,6 +77,15 @@ def _check(connection: Connection, monitor: Monitor, rule: AlertRule, evaluator:
         trace_ids=_failures(connection, monitor, evaluator, since),
         details={**rule.model_dump(exclude={"evaluator"}), "value": value, "samples": count},
     )
+
+
+def _has_relapsed(connection: Connection, key: str, window: int, now: int) -> bool:
+    """It fired again within a window of resolving, and less than a window ago. A rate at its bar would flap."""
+    own = (alerts.c.kind == "threshold", alerts.c.key == key)
+    fired_at = connection.scalar(select(alerts.c.fired_at).where(*own, alerts.c.resolved_at.is_(None)))
+    if fired_at is None or now - fired_at >= window:
+        return False
+    return bool(connection.scalar(select(exists().where(*own, alerts.c.resolved_at > fired_at - window))))
 
 
 def _latest_score(connection: Connection, monitor: Monitor, evaluator: str, since: int, now: int) -> int:

@@ -44,6 +44,23 @@ def test_a_threshold_fires_once_with_enough_samples_and_resolves(rig):
     assert rig.get(f"/alerts/{alert['id']}")["resolved_at"] > alert["fired_at"]
 
 
+@pytest.mark.parametrize(("seconds_later", "good"), [(0, 60), (600, 5)])
+def test_a_rate_that_hovers_at_its_bar_does_not_flap(rig, seconds_later, good):
+    def states():
+        return [state for _, _, state in alerts(rig)]
+
+    rig.monitor(alerts=[RULE])
+    for _ in range(4):
+        send_runs(rig, good=3, bad=1)
+        send_runs(rig, good=3, bad=1)
+        send_runs(rig, good=2)
+    assert states() == ["firing", "recovered"]
+
+    rig.wait(seconds_later)
+    send_runs(rig, good=good - 1, bad=1)
+    assert states() == ["recovered", "recovered"]
+
+
 def test_a_rule_on_the_mean_ends_with_the_rule(sqlite_rig):
     sqlite_rig.monitor(alerts=[RULE | {"metric": "mean", "evaluator": "step_success_rate", "below": 0.5}])
     send_runs(sqlite_rig, good=2, bad=3)
