@@ -22,12 +22,3 @@ drift_streams = Table(
     Column("due_at", BigInteger, index=True),  # when to look again even if nothing arrives
     Column("state", LargeBinary, nullable=False),  # a `Stream`, as compressed MessagePack
 )
-
-# A result does not name its judge's model, so the time at which a provider's model changed is kept here.
-judge_models = Table(
-    "judge_models",
-    metadata,
-    Column("provider", AnyText, primary_key=True),
-    Column("model", AnyText, nullable=False),
-    Column("since", BigInteger, nullable=False),
-)

@@ -6,19 +6,19 @@ from typing import NamedTuple
 from sqlalchemy import Connection, select
 
 from tracegrade.monitors.alerts.alert import key_of
-from tracegrade.monitors.checks import JudgeCheck, resolve_checks
+from tracegrade.monitors.calibration.tables import result_sources
+from tracegrade.monitors.checks import resolve_checks
 from tracegrade.monitors.drift.signals import Run, Signal
-from tracegrade.monitors.drift.tables import judge_models
 from tracegrade.monitors.monitor import Monitor, select_monitors
-from tracegrade.monitors.tables import monitors, providers, results
-from tracegrade.store.bulk import grouped, insert_rows, one_of
-from tracegrade.store.database import Database
+from tracegrade.monitors.tables import monitors, results
+from tracegrade.store.bulk import grouped, one_of
+from tracegrade.store.columns import MAX_INTEGER
 
 
 class _Edition(NamedTuple):
     signal: Signal
     made_with: tuple[int, str, str]  # the evaluator's version, params and level
-    since: int
+    since: int  # when its name last came to mean another evaluator or judge model
 
 
 def add_verdicts(connection: Connection, runs: Iterable[Run]) -> None:
@@ -32,7 +32,7 @@ def add_verdicts(connection: Connection, runs: Iterable[Run]) -> None:
         for _, key, evaluator, passed, created_at, *made_with in found[monitor.id]:
             if not editions:  # applications post its scores
                 signal = Signal("pass_rate", evaluator, monitor.name)
-            elif (its := editions.get(evaluator)) and its.made_with == tuple(made_with) and created_at >= its.since:
+            elif (its := editions.get(evaluator)) and its.made_with == tuple(made_with) and created_at > its.since:
                 signal = its.signal
             else:
                 continue
@@ -49,28 +49,12 @@ def is_current(connection: Connection, signal: Signal) -> bool:
     return False
 
 
-def note_judge_models(database: Database, now: int) -> None:
-    with database.read() as connection:
-        noted = dict(connection.execute(select(judge_models.c.provider, judge_models.c.model)).all())
-        present = connection.execute(select(providers.c.name, providers.c.settings).order_by(providers.c.name))
-        news = [
-            (name, settings["model"], now if name in noted else 0)
-            for name, settings in present
-            if noted.get(name) != settings["model"]
-        ]
-    if news:
-        with database.write() as connection:
-            update = "(provider) DO UPDATE SET model = excluded.model, since = excluded.since"
-            insert_rows(connection, judge_models, news, on_conflict=update)
-
-
 def _editions(connection: Connection, monitor: Monitor) -> dict[str, _Edition]:
     editions = {}
+    sources = select(result_sources.c.name, result_sources.c.since).filter_by(monitor_id=monitor.id, until=MAX_INTEGER)
+    changed_at = dict(connection.execute(sources).all())
     for check in resolve_checks(connection, monitor.definition):
-        since = 0
-        if isinstance(check, JudgeCheck) and not check.use.params.get("model"):
-            noted = select(judge_models.c.since).where(judge_models.c.provider == check.provider.name)
-            since = connection.scalar(noted) or 0
+        since = changed_at.get(check.name, 0)
         made_with = (check.version, check.params_json, check.level)
         signal = Signal("pass_rate", check.name, monitor.name, key_of(monitor.id, made_with, since))
         editions[check.name] = _Edition(signal, made_with, since)

@@ -12,19 +12,17 @@ from tracegrade.collector.settling import last_settled_seq
 from tracegrade.collector.tables import settled_traces, summaries
 from tracegrade.monitors.drift.checking import check_stream
 from tracegrade.monitors.drift.detector import BETWEEN_LOOKS
+from tracegrade.monitors.drift.pace import Pace
 from tracegrade.monitors.drift.signals import Run, live_runs, read_run, session_id_of
 from tracegrade.monitors.drift.storage import Source
 from tracegrade.monitors.drift.tables import drift_cursor, drift_streams
 from tracegrade.monitors.drift.turns import number_turns
-from tracegrade.monitors.drift.verdicts import note_judge_models
 from tracegrade.monitors.quarantine import Quarantine
 from tracegrade.monitors.tables import results
 from tracegrade.store.bulk import insert_rows
 from tracegrade.store.database import Database
-from tracegrade.store.times import DAY, MINUTE, SECOND
+from tracegrade.store.times import DAY, SECOND
 
-_ONE_PART_IN = 25  # of the worker's time
-_SAVED_UP = 5 * SECOND  # of unused time, so that a short burst of work is not held back
 _PAGE = 5000  # traces
 _ROUND = 30_000
 _MAX_BACKLOG = 100_000  # older traces are passed over
@@ -55,13 +53,13 @@ class DriftWatch:
         self._quarantine = Quarantine(clock)
         self._round: _Round | None = None
         self._round_due_at = 0
-        self._resting_until = 0
+        self._pace = Pace(database)
         self._newest_result: tuple[Any, ...] = (0, 0)
 
     def step(self) -> bool:
         """Returns whether it has more to do at once."""
         started = self._clock()
-        if started < self._resting_until or (self._round is None and started < self._round_due_at):
+        if (self._round is None and started < self._round_due_at) or not self._pace.allows_a_step(started):
             return False
         self._round = self._round or self._begin(started)
         if self._round.read_seq < self._round.last_seq:
@@ -70,8 +68,7 @@ class DriftWatch:
             self._check_next(self._round, started)
         else:
             self._finish(self._round)
-        rest = min((self._clock() - started) * _ONE_PART_IN, MINUTE)
-        self._resting_until = max(self._resting_until, started - _SAVED_UP) + rest
+        self._pace.charge(self._clock() - started)
         return self._round is not None
 
     def _begin(self, now: int) -> _Round:
@@ -111,7 +108,6 @@ class DriftWatch:
         round_.read_seq = last
 
     def _check_next(self, round_: _Round, now: int) -> None:
-        note_judge_models(self._database, now)
         source, arrived = next(iter(round_.arrived.items()))
         work = partial(check_stream, self._database, self._loader, source, arrived, round_.horizon, now)
         if self._quarantine.attempt(f"Looking for drift in {source.service!r}", work) is not False:

@@ -218,6 +218,20 @@ def test_a_judges_outage_or_new_model_is_no_drift_but_its_late_verdicts_are(sqli
     assert states(rig) == [("quality", "firing")]
 
 
+def test_another_evaluator_under_the_same_name_starts_a_new_baseline(sqlite_rig, model):
+    rig = sqlite_rig
+    model.script = lambda call: "FAIL" if "perfect" in call.prompt else "PASS"
+    lenient = rig.judge(model)
+    rig.create("/evaluators", name="harsh", kind="llm_judge", level="trace", prompt="Is {trace.output} perfect?")
+    rig.monitor(lenient)
+    send(rig, broken(rig, 25), judges=True)
+    harsh = lenient | {"evaluator": "harsh", "name": "quality"}
+    rig.api.patch("/monitors/health", json={"evaluators": [harsh]}).raise_for_status()
+    send(rig, broken(rig, 25), judges=True)
+    assert rig.get("/monitors/health/summary")["evaluators"][0]["pass_rate"] == 0.5
+    assert alerts(rig) == []
+
+
 def test_feedback_is_watched_like_an_evaluator(sqlite_rig):
     ids = send(sqlite_rig, healthy(sqlite_rig))
     votes = [{"trace_id": each, "name": "thumbs", "value": number < 35} for number, each in enumerate(ids)]

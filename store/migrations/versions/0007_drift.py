@@ -23,9 +23,3 @@ def upgrade() -> None:
         sa.Column("state", sa.LargeBinary(), nullable=False),
     )
     op.create_index("ix_drift_streams_due_at", "drift_streams", ["due_at"])
-    op.create_table(
-        "judge_models",
-        sa.Column("provider", sa.Text(), primary_key=True),
-        sa.Column("model", sa.Text(), nullable=False),
-        sa.Column("since", sa.BigInteger(), nullable=False),
-    )
