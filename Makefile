@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo run test lint bench faults install lock store-fixture
+.PHONY: demo run test fuzz lint bench faults install lock store-fixture
 
 demo: $(INSTALLED)  ## Start a server with an example agent whose traces are being scored
 	@$(BIN)/python -m examples.demo $(ARGS)
@@ -12,6 +12,9 @@ run: $(INSTALLED)  ## Start an empty server
 
 test: $(INSTALLED)
 	$(BIN)/pytest -n auto --maxprocesses 4 $(ARGS)
+
+fuzz: $(INSTALLED)  ## Fuzz for longer than the tests do, with a new seed
+	$(BIN)/python -m tests.fuzz $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
