@@ -8,6 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tracegrade.api.access.roles import SAFE_METHODS
+from tracegrade.collector.otlp.weight import json_weight
 
 _MEBIBYTE = 1024 * 1024
 _TAKE_LARGE_BODIES = ("/api/v1/evalsets", "/api/v1/suite-runs")
@@ -40,13 +41,15 @@ class BodyLimit:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        size, mebibytes = 0, 32 if scope["path"].startswith(_TAKE_LARGE_BODIES) else 1
+        mebibytes, weigh = (32, json_weight) if scope["path"].startswith(_TAKE_LARGE_BODIES) else (1, len)
+        size = 0
 
         async def counted() -> Message:
             nonlocal size
             message = await receive()
-            if (size := size + len(message.get("body", b""))) > mebibytes * _MEBIBYTE:
-                raise HTTPException(413, f"This request's body may be at most {mebibytes} MiB.")
+            if (size := size + weigh(message.get("body", b""))) > mebibytes * _MEBIBYTE:
+                tiny = "" if weigh is len else " Tiny objects and lists count for more than their size."
+                raise HTTPException(413, f"This request's body may be at most {mebibytes} MiB.{tiny}")
             return message
 
         await self._app(scope, counted, send)

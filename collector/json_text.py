@@ -6,14 +6,14 @@ from typing import Any
 from pydantic_core import from_json, to_json
 
 _HALF_A_PAIR = re.compile(rb"\\ud(?:[89ab]..(?!\\ud[c-f])|(?<!\\ud[89ab]..\\ud)[c-f]..)", re.IGNORECASE)
-_BACKSLASH = b"\0\0"  # stands for an escaped one, which opens no escape. JSON has no NUL of its own
 
 
 def mend_split_characters(document: bytes) -> bytes:
     """JavaScript cuts strings in the middle of an emoji. The half that is left becomes U+FFFD."""
-    if b"\0" in document:
-        return document
-    return _HALF_A_PAIR.sub(rb"\\ufffd", document.replace(rb"\\", _BACKSLASH)).replace(_BACKSLASH, rb"\\")
+    mended = bytearray(document)
+    for half in _HALF_A_PAIR.finditer(document.replace(rb"\\", b"__")):  # an escaped backslash opens no escape
+        mended[half.start() : half.end()] = rb"\ufffd"
+    return bytes(mended)
 
 
 def parse_json(text: str) -> Any:

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
+from itertools import islice
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError, field_validator, model_validator
 from pydantic_core import to_json
 
 from tracegrade.store.errors import Invalid
@@ -14,9 +15,18 @@ Model = TypeVar("Model", bound=BaseModel)
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$", max_length=128)]
 Description = Annotated[str, StringConstraints(max_length=2000)]
 
+_MOST_FIELDS = 200
+
+
+def with_few_fields(data: Any) -> Any:
+    """For an object that refuses unknown fields. Each costs an error, and those that are left are enough."""
+    return dict(islice(data.items(), _MOST_FIELDS)) if isinstance(data, dict) and len(data) > _MOST_FIELDS else data
+
 
 class Definition(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
+
+    _with_few_fields = model_validator(mode="before")(staticmethod(with_few_fields))
 
     @field_validator("*", mode="before")
     @classmethod

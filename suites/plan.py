@@ -27,7 +27,7 @@ class PlannedTrial(Definition):
     trial: int = Field(ge=1, le=100)
     tags: list[Label] = Field(default_factory=list, max_length=50)
     session_id: Label
-    trace_ids: list[TraceId] = Field(description="One for each turn.")
+    trace_ids: list[TraceId] = Field(fail_fast=True, description="One for each turn.")
 
 
 class RunPlan(Definition):
@@ -35,5 +35,7 @@ class RunPlan(Definition):
     commit: Commit | None = None
     gates: Gates = Field(default_factory=Gates)
     is_partial: bool = Field(False, description="Whether only some of the suite's threads were chosen.")
-    evaluators: list[Uses] = Field(description="Each list that a turn will use, to be checked before any is sent.")
-    trials: list[PlannedTrial] = Field(min_length=1, max_length=100_000)
+    evaluators: list[Uses] = Field(
+        fail_fast=True, description="Each list that a turn will use, to be checked before any is sent."
+    )
+    trials: list[PlannedTrial] = Field(min_length=1, max_length=100_000, fail_fast=True)

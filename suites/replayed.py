@@ -32,7 +32,7 @@ class Replayed(Definition):
     description: str = ""
     reviewed: bool = True
     evaluators: Uses
-    turns: list[SentTurn]
+    turns: list[SentTurn] = Field(fail_fast=True)
     verification: Verification | None = None
     fault: Fault | None = Field(None, description="Of the agent's start, or of one of the thread's commands.")
     seconds: float = Field(0, ge=0)

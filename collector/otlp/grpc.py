@@ -40,17 +40,20 @@ def grpc_receiver(ingest: Ingest, refusals: RefusalLog, admit: Admit) -> grpc.ai
     """A server that is not yet bound to a port. Messages stay bytes until `Ingest` decodes them."""
 
     def service(signal: Signal) -> grpc.GenericRpcHandler:
+        async def store(messages: AsyncIterator[bytes], metadata: Any) -> bytes:
+            only_service = await admit(dict(metadata))
+            if (body := await anext(messages, None)) is None:
+                raise Malformed("The call held no message that could be read. It may be over the size limit.")
+            with ingest.admission() as hold:
+                hold(len(body))
+                reply = ingest.submit(Export(signal, body, only_service=only_service))
+                return (await asyncio.wrap_future(reply)).SerializeToString()
+
         async def export(messages: AsyncIterator[bytes], context: grpc.aio.ServicerContext[bytes, bytes]) -> bytes:
             try:
-                metadata: Any = context.invocation_metadata()
-                only_service = await admit(dict(metadata))
-                if (body := await anext(messages, None)) is None:
-                    raise Malformed("The call held no message that could be read.")
-                with ingest.admission() as hold:
-                    hold(len(body))
-                    reply = ingest.submit(Export(signal, body, only_service=only_service))
-                    return (await asyncio.wrap_future(reply)).SerializeToString()
+                return await store(messages, context.invocation_metadata())
             except Refused as refusal:
+                refusal.drop_frames()
                 refusals.record(str(refusal))
                 await context.abort(_CODES[type(refusal)], str(refusal), _details(refusal))
 

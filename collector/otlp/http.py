@@ -93,6 +93,7 @@ class OtlpReceiver:
         try:
             response = _reply(await self._export(request, content_type), content_type, 200)
         except Refused as refusal:
+            refusal.drop_frames()
             self._refusals.record(str(refusal))
             response = _refusal(refusal, content_type)
         except (ClientDisconnect, TimeoutError):

@@ -26,6 +26,10 @@ class Signal(Enum):
 class Refused(Exception):
     """A request was turned away. No part of an export was stored."""
 
+    def drop_frames(self) -> None:
+        """They hold the body, in a cycle with the future that carried this. Python may not collect that for long."""
+        self.__traceback__ = self.__context__ = None
+
 
 class Unauthenticated(Refused):
     pass

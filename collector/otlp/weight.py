@@ -10,7 +10,7 @@ from tracegrade.collector.otlp.signals import MEBIBYTE, TooLarge
 
 _TINY_VALUE_BYTES = 16
 _LIST_ITEM_BYTES = 8
-_JSON_OBJECT_BYTES = 24
+_JSON_CONTAINER_BYTES = 24
 
 _REPEATED_TAGS = b"\x0a\x12\x1a\x22\x32\x4a\x5a\x6a"
 _TINY_LENGTHS = range(9)
@@ -30,7 +30,7 @@ def protobuf_weight(encoded: bytes) -> int:
 
 
 def json_weight(body: bytes) -> int:
-    return max(len(body), body.count(b"{") * _JSON_OBJECT_BYTES)
+    return max(len(body), (body.count(b"{") + body.count(b"[")) * _JSON_CONTAINER_BYTES)
 
 
 def check_weight(weight: int, limit: int) -> None:

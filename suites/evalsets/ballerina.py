@@ -13,14 +13,14 @@ from pydantic import TypeAdapter, ValidationError
 from tracegrade.evaluators.rules.same_call import canonical
 from tracegrade.monitors.fields import field_path, mend, validated
 from tracegrade.store.errors import Invalid
-from tracegrade.suites.evalsets.ballerina_types import Recording
+from tracegrade.suites.evalsets.ballerina_types import Closed, Recording
 from tracegrade.suites.evalsets.model import MAX_THREADS, TOO_MANY_THREADS, Evalset, Thread, Turn
 from tracegrade.suites.evalsets.typed import require_distinct_ids, turn_from
 from tracegrade.suites.evalsets.vocabulary import as_name, refuse_commands
 
 _OURS = "tracegrade"
 _NO_TIME = "1970-01-01T00:00:00.000Z"
-_RECORDING = TypeAdapter(Recording)
+_RECORDING: TypeAdapter[Recording] = TypeAdapter(Closed[Recording])
 
 
 def is_ballerina(document: Any) -> bool:
@@ -92,7 +92,7 @@ def _checked(trace: dict[str, Any], at: str) -> dict[str, Any]:
     except ValidationError as error:
         fault = max(error.errors(), key=lambda each: (each["type"] == "extra_forbidden", len(each["loc"])))
         # Pydantic's location also names the member of a union that it tried.
-        steps = [step for step in fault["loc"] if not str(step).startswith(("Recorded", "list["))]
+        steps = [step for step in fault["loc"] if not str(step).startswith(("function-", "list["))]
         known = list(Recording.__annotations__) if len(steps) == 1 else []
         raise Invalid(field_path((at, *steps)), mend(fault, known)) from None
     return trace

@@ -2,14 +2,14 @@
 
 import json
 from collections import defaultdict
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field, field_validator
 
 from tracegrade.evaluators.expected import Expected, ExpectedCall
 from tracegrade.monitors.definition import Label, Uses
 from tracegrade.monitors.fields import Definition, Description, Name
-from tracegrade.suites.evalsets.ballerina_types import Recording
+from tracegrade.suites.evalsets.ballerina_types import Closed, Recording
 from tracegrade.suites.plan import TraceId
 
 MAX_THREADS = 20_000
@@ -35,15 +35,18 @@ class Call(Definition):
 class Turn(Definition):
     message: str = Field(description="What the user says.")
     answer: str | None = Field(None, description="The expected answer.")
-    tool_calls: list[Call | list[Call]] | None = Field(
-        None, description="The expected calls, in order. Those in an inner list were made in parallel. [] is no call."
+    tool_calls: Annotated[list[Call | Annotated[list[Call], Field(fail_fast=True)]], Field(fail_fast=True)] | None = (
+        Field(
+            None,
+            description="The expected calls, in order. Those in an inner list were made in parallel. [] is no call.",
+        )
     )
     evaluators: Uses | None = Field(None, description="In place of the thread's or the suite's.")
-    prohibited: list[str] = Field(default_factory=list)
+    prohibited: list[str] = Field(default_factory=list, fail_fast=True)
     max_latency_ms: float | None = Field(None, gt=0)
     max_tokens: int | None = Field(None, gt=0)
     max_iterations: int | None = Field(None, gt=0)
-    ballerina: Recording | None = Field(None, description=_KEPT)
+    ballerina: Closed[Recording] | None = Field(None, description=_KEPT)
 
     def expected(self) -> Expected:
         steps = [step if isinstance(step, list) else [step] for step in self.tool_calls or ()]
@@ -61,7 +64,9 @@ class Thread(Definition):
     reviewed: bool = Field(True, description="False for a captured thread, until someone confirms it.")
     evaluators: Uses | None = Field(None, description="In place of the suite's.")
     turns: list[Turn] = Field(max_length=MAX_TURNS)
-    source_traces: list[TraceId] = Field(default_factory=list, description="The traces that it was captured from.")
+    source_traces: list[TraceId] = Field(
+        default_factory=list, fail_fast=True, description="The traces that it was captured from."
+    )
     ballerina: dict[str, Any] | None = Field(None, description=_KEPT)
 
     @field_validator("id")
