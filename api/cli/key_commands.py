@@ -87,14 +87,14 @@ def recover(
     from tracegrade.api.access.recovery import recovery_key
     from tracegrade.api.settings import Settings
     from tracegrade.monitors.fields import validated
-    from tracegrade.store.errors import Invalid, NotFound, StorageUnavailable
+    from tracegrade.store.errors import Conflict, Invalid, NotFound, StorageUnavailable
 
     try:
         settings = validated(Settings, {name: value for name, value in context.params.items() if value is not None})
         print(recovery_key(settings, time.time_ns()))
     except Invalid as invalid:
         raise CommandError(f"--{invalid.field.replace('_', '-')}: {invalid.message}", exit_code=2) from None
-    except NotFound as error:
+    except (Conflict, NotFound) as error:
         raise CommandError(f"{error} Give the server's own --data-dir or --database-url.") from None
     except (StorageUnavailable, OSError) as error:
         raise CommandError(f"The database cannot be opened: {error}") from None
