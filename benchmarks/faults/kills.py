@@ -3,7 +3,7 @@
 import itertools
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from random import Random
 
@@ -17,8 +17,8 @@ from benchmarks.faults.trial import Plan, stop_all, under_traffic
 from tests.support.postgres import running_postgres
 
 _KINDS = ("server", "child", "group")
-_LONGEST_CALM_SECONDS = 5
-_SHARE_WITHOUT_WAITING = 0.2  # these may hit a server that is still starting
+_LONGEST_CALM_SECONDS = 2
+_MOMENTS = {"any": 0.2, "ready": 0.4, "judging": 0.4}  # what a kill waits for. The first may hit a start
 _KILLS_A_RESTART = 6
 _LONGEST_OUTAGE_SECONDS = 5
 _JOB_TABLES = ("jobs", "events", "workers", "periodic_defers")
@@ -27,8 +27,8 @@ _JOB_TABLES = ("jobs", "events", "workers", "periodic_defers")
 def kills(plan: Plan) -> Findings:
     findings, random = Findings(), Random(plan.seed)
     with Node(plan.folder, "server") as node:
-        with under_traffic(plan, findings, [node]):
-            findings.figures["kills"] = dict(Counter(_kill_at_random(plan, random, [node])))
+        with under_traffic(plan, findings, [node]) as (_, await_judging):
+            findings.figures["kills"] = dict(Counter(_kill_at_random(plan, random, [node], await_judging)))
         stop_all(findings, [node])
     return findings
 
@@ -37,8 +37,9 @@ def cluster(plan: Plan) -> Findings:
     findings, random = Findings(), Random(plan.seed)
     modes, killed, restarts, connections = itertools.cycle(("immediate", "fast")), Counter(), Counter(), 0
     with running_postgres() as postgres, running_cluster(plan.folder, url := postgres(), 2, 2) as (collectors, workers):
-        with under_traffic(plan, findings, collectors, workers):
-            for number, victim in enumerate(_kill_at_random(plan, random, [*collectors, *workers, *workers])):
+        with under_traffic(plan, findings, collectors, workers) as (_, await_judging):
+            mostly_workers = [*collectors, *workers, *workers]
+            for number, victim in enumerate(_kill_at_random(plan, random, mostly_workers, await_judging)):
                 killed[victim] += 1
                 connections = max(connections, _count(url, "pg_stat_activity WHERE datname = current_database()") - 1)
                 if number % min(_KILLS_A_RESTART, max(plan.kills // 2, 1)) == 0:
@@ -56,14 +57,19 @@ def cluster(plan: Plan) -> Findings:
     return findings
 
 
-def _kill_at_random(plan: Plan, random: Random, nodes: Sequence[Node]) -> Iterator[str]:
+def _kill_at_random(
+    plan: Plan, random: Random, nodes: Sequence[Node], await_judging: Callable[[], None]
+) -> Iterator[str]:
     """Yields what it has just killed."""
     kinds = list(itertools.islice(itertools.cycle(_KINDS), plan.kills))
     random.shuffle(kinds)
     for kind in kinds:
         node, which = random.choice(nodes), random.random()
-        if random.random() >= _SHARE_WITHOUT_WAITING:
+        [moment] = random.choices(list(_MOMENTS), list(_MOMENTS.values()))
+        if moment != "any":
             node.await_ready()
+        if moment == "judging":
+            await_judging()
         time.sleep(random.uniform(0, min(_LONGEST_CALM_SECONDS, plan.seconds)))
         if kind == "child" and (children := node.children()):
             role = sorted(children)[int(which * len(children))]

@@ -68,7 +68,7 @@ def locked_postgres(plan: Plan) -> Findings:
 def _through(plan: Plan, cause: str, outage: Outage, **settings: object) -> Findings:
     findings = Findings({"cause": cause})
     with Node(plan.folder, "server", **settings) as node:
-        with under_traffic(plan, findings, [node]) as exporters:
+        with under_traffic(plan, findings, [node]) as (exporters, _):
 
             def write(_number: int) -> int:
                 return call(node, "POST", "/api/v1/monitors/rules/resume")

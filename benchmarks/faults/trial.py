@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +16,8 @@ from benchmarks.faults.scoring import MONITORS, add_judge, add_monitors, paid_tw
 from benchmarks.waiting import PATIENCE_SECONDS, wait_until
 from tests.support.model_server import ModelServer
 
-_ANSWER_SECONDS = 0.2
+_TRACES_A_SECOND = 10
+_ANSWER_SECONDS = 0.4
 
 
 @dataclass(frozen=True)
@@ -25,24 +26,28 @@ class Plan:
     seed: int = 1
     kills: int = 50
     seconds: float = 30  # how long a lasting fault lasts
-    traces_a_second: float = 20
     monitors: Sequence[str] = tuple(MONITORS)
 
 
 @contextmanager
 def under_traffic(
     plan: Plan, findings: Findings, collectors: Sequence[Node], workers: Sequence[Node] = ()
-) -> Iterator[Exporters]:
-    """The block begins once every monitor has scored something. It must leave the nodes running."""
+) -> Iterator[tuple[Exporters, Callable[[], None]]]:
+    """Also yields a function that waits until the judge is at work. The block must leave the nodes running."""
     nodes, first = [*collectors, *workers], collectors[0]
     for node in nodes:
         node.await_ready()
     with ModelServer() as model:
         add_judge(first, model, _ANSWER_SECONDS)
         add_monitors(first, plan.monitors)
-        with Exporters(collectors, plan.seed, plan.traces_a_second) as exporters:
-            wait_until(lambda: model.calls if "judge" in plan.monitors else gauges(first)["results"], "scoring", 0.1)
-            yield exporters
+
+        def await_judging() -> None:
+            before = len(model.calls)
+            wait_until(lambda: "judge" not in plan.monitors or len(model.calls) > before, "a judge's call")
+
+        with Exporters(collectors, plan.seed, _TRACES_A_SECOND) as exporters:
+            await_judging()
+            yield exporters, await_judging
             ended = time.monotonic()
             exporters.finish(PATIENCE_SECONDS)
         for node in nodes:
