@@ -66,6 +66,10 @@ class Keyring:
             self._note_use(caller)
         return caller
 
+    def has_configured(self, keys: Sequence[str]) -> bool:
+        """Whether one of these is TRACEGRADE_ADMIN_KEY, which takes no read to tell."""
+        return any(caller.digest == digest_of(key) for caller in self._configured for key in keys)
+
     def changed(self) -> None:
         """Call after the commit, for this process to honour it from the next request on."""
         self._changed_at = self._timer()

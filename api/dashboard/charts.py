@@ -5,9 +5,10 @@ Chart libraries write inline styles, scripts and fixed colours, which suit neith
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import NamedTuple
 
-from tracegrade.store.times import DAY, MINUTE, to_rfc3339
+from tracegrade.store.times import DAY, MINUTE, SECOND
 
 _TICK_STEPS = [count * MINUTE for count in (1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720)]
 _TICK_STEPS += [count * DAY for count in (1, 2, 7, 14, 30, 90, 365, 3650, 36500)]
@@ -54,4 +55,8 @@ class Frame:
         """At round times, in UTC."""
         step = next((step for step in _TICK_STEPS if (self.last - self.first) / step <= _MOST_TICKS), _TICK_STEPS[-1])
         times = range(-(-self.first // step) * step, self.last + 1, step)
-        return [Mark(at, to_rfc3339(at)[5:10] if at % DAY == 0 else to_rfc3339(at)[11:16]) for at in times]
+        return [Mark(at, _tick_name(datetime.fromtimestamp(at // SECOND, UTC), at % DAY == 0)) for at in times]
+
+
+def _tick_name(moment: datetime, is_midnight: bool) -> str:
+    return f"{moment.day} {moment:%b}" if is_midnight else f"{moment:%H:%M}"

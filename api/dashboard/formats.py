@@ -6,6 +6,7 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
+from tracegrade.api.cli import output
 from tracegrade.store.times import DAY, MINUTE, SECOND, to_rfc3339
 
 _UNKNOWN = "\N{EN DASH}"
@@ -41,14 +42,20 @@ def duration(milliseconds: float | None) -> str:
 
 
 def dollars(amount: float | None) -> str:
-    if amount is None:
-        return _UNKNOWN
-    return f"${amount:,.2f}" if amount == 0 or amount >= 0.1 else f"${amount:.6f}".rstrip("0").ljust(5, "0")
+    return _UNKNOWN if amount is None else output.dollars(amount)
+
+
+def minute(time: int) -> str:
+    return to_rfc3339(time)[:16].replace("T", " ")
+
+
+def second(time: int) -> str:
+    return f"{minute(time)}{to_rfc3339(time)[16:19]} UTC"
 
 
 def ago(time: int, now: int) -> str:
     if not -MINUTE < now - time < 7 * DAY:
-        return to_rfc3339(time)[:16].replace("T", " ")
+        return minute(time)
     for unit, size in (("d", DAY), ("h", 60 * MINUTE), ("min", MINUTE), ("s", SECOND)):
         if now - time >= size:
             return f"{(now - time) // size} {unit} ago"
@@ -81,7 +88,9 @@ def in_query(value: object) -> str:
 
 
 FILTERS: dict[str, Callable[..., str]] = {
-    **{each.__name__: each for each in (number, score, percent, duration, dollars, ago, pretty, compact, words)},
+    **{
+        each.__name__: each for each in (number, score, percent, duration, dollars, second, ago, pretty, compact, words)
+    },
     "json": partial(json.dumps, ensure_ascii=False),
     "rfc3339": to_rfc3339,
 }

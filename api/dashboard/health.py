@@ -11,6 +11,7 @@ from tracegrade.api.dashboard import formats
 from tracegrade.api.dashboard.charts import Frame, Mark, Point
 from tracegrade.api.dashboard.queries import RANGES, Range
 from tracegrade.api.dashboard.rendering import link
+from tracegrade.api.dashboard.trends import version_marks
 from tracegrade.collector.traffic import Traffic, TrafficRequest, list_traffic
 from tracegrade.monitors.reports import Figures, SeriesRequest, SummaryRequest, summary, time_series
 from tracegrade.store.bulk import grouped
@@ -41,7 +42,7 @@ class Period:
         return Frame(self.first, self.end, top)
 
     def name_of(self, start: int) -> str:
-        return to_rfc3339(start)[: 10 if self.bucket == "day" else 16].replace("T", " ")
+        return formats.minute(start)[: 10 if self.bucket == "day" else None]
 
 
 class Activity(NamedTuple):
@@ -86,13 +87,7 @@ def activity_of(connection: Connection, service: str, period: Period) -> Activit
 
     request = TrafficRequest.model_validate({"bucket": period.bucket, **period.bounds})
     buckets = list_traffic(connection, service, request).items
-    seen: set[str] = set()
-    changes = []
-    for bucket in buckets:
-        if (new := [version for version in bucket.versions if version not in seen]) and bucket is not buckets[0]:
-            changes.append(Mark(bucket.start, ", ".join(new)))
-        seen.update(new)
-    return Activity(list(map(point, buckets)), changes)
+    return Activity(list(map(point, buckets)), version_marks((bucket.start, bucket.versions) for bucket in buckets))
 
 
 def trend_of(connection: Connection, monitor: str, period: Period) -> Trend:
@@ -103,7 +98,7 @@ def trend_of(connection: Connection, monitor: str, period: Period) -> Trend:
     for start, buckets in grouped(series.items, lambda each: each.start - (each.start - period.first) % width).items():
         figures = [each for bucket in buckets for each in bucket.evaluators]
         if scored := sum(each.scored for each in figures):
-            rate = sum(each.scored * (each.pass_rate or 0) for each in figures) / scored
+            rate = sum(each.passes for each in figures) / scored
             title = f"From {period.name_of(start)}: {formats.percent(rate)} of {scored:,} results passed"
             points.append(Point((start + min(start + width, period.end)) // 2, rate, title=title))
     return Trend(monitor, summary(connection, monitor, SummaryRequest.model_validate(period.bounds)).evaluators, points)

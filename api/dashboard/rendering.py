@@ -10,6 +10,7 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from tracegrade import __version__
+from tracegrade.api.access.roles import covers, role_needed
 from tracegrade.api.dashboard import charts, formats
 
 STATIC = Path(__file__).with_name("static")
@@ -29,8 +30,14 @@ def page(request: Request, template: str, status: int = 200, **values: Any) -> H
         url = url.include_query_params(**{name: value for name, value in changes.items() if value is not None})
         return f"{quote(request.scope['path'])}?{url.query}".removesuffix("?")
 
+    def may(call: str) -> bool:
+        """Whether the gate would let this visitor make a call, such as `POST /api/v1/labels`."""
+        method, _, address = call.partition(" ")
+        needed, caller = role_needed(method, address.partition("?")[0]), request.state.caller
+        return caller is None or needed is None or covers(caller.role, needed)
+
     html = _templates.get_template(template).render(
-        request=request, with_query=with_query, now=request.app.state.context.clock(), **values
+        request=request, with_query=with_query, may=may, now=request.app.state.context.clock(), **values
     )
     return HTMLResponse(html.encode(errors="replace"), status, HEADERS)
 

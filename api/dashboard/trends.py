@@ -1,9 +1,10 @@
 """A monitor's time series as one line for each evaluator. Buckets are pooled until a line is steady enough to read."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from tracegrade.api.dashboard.charts import Frame, Mark, Point
-from tracegrade.api.dashboard.formats import percent
+from tracegrade.api.dashboard.formats import minute, percent
 from tracegrade.api.dashboard.rendering import link
 from tracegrade.monitors.reports import Figures, Series, wilson_interval
 from tracegrade.store.bulk import grouped
@@ -31,15 +32,27 @@ def trends_of(monitor: str, series: Series) -> Trends:
         scored = (each for bucket in buckets for each in bucket.evaluators if each.scored)
         for name, figures in grouped(scored, lambda each: each.name).items():
             points.setdefault(name, []).append(_point(monitor, figures, start, start + step))
-    first_seen = {group.value: bucket.start for bucket in reversed(series.items) for group in bucket.groups or ()}
-    versions = sorted(Mark(at, version) for version, at in first_seen.items() if version and at > first)
+    versions = version_marks(
+        (bucket.start, [group.value for group in bucket.groups or () if group.value]) for bucket in series.items
+    )
     frame = Frame(first - first % step, last - last % step + step)
     return Trends(frame, spelt_duration(step).removeprefix("1 "), points, versions[-_MOST_VERSIONS:])
+
+
+def version_marks(buckets: Iterable[tuple[int, list[str]]]) -> list[Mark]:
+    """Where each version is first seen. The one that a chart opens with is no change, unless it has company."""
+    seen: set[str] = set()
+    marks = []
+    for index, (start, versions) in enumerate(buckets):
+        if len(new := [version for version in versions if version not in seen]) > (0 if index else 1):
+            marks.append(Mark(start, ", ".join(new)))
+        seen.update(new)
+    return marks
 
 
 def _point(monitor: str, figures: list[Figures], start: int, end: int) -> Point:
     passes, scored = sum(each.passes for each in figures), sum(each.scored for each in figures)
     since, until = to_rfc3339(start), to_rfc3339(end)
-    title = f"{since[:16].replace('T', ' ')}: {percent(passes / scored)} of {scored:,} passed"
+    title = f"{minute(start)}: {percent(passes / scored)} of {scored:,} passed"
     href = link("monitors", monitor, "results", evaluator=figures[0].name, since=since, until=until)
     return Point((start + end) // 2, passes / scored, *wilson_interval(passes, scored), title, href)

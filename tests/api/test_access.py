@@ -256,6 +256,10 @@ def test_while_the_database_is_down_the_answer_is_503(sqlite_rig, admin_key):
     refused = server.export(admin_key)
     assert (refused.status_code, refused.headers["retry-after"], b"db.internal" in refused.content) == (503, "1", False)
     assert server.status(path="/healthz") == 200
+    for key in (None, "wrong", CONFIGURED):
+        scraped = server.http.get("/metrics", headers=bearer(key)).raise_for_status().text
+        samples = [line for line in scraped.splitlines() if not line.startswith("#")]
+        assert (samples == ["tracegrade_database_up 0.0"]) == (key != CONFIGURED or admin_key is None)
     server.is_down = False
     assert server.status(admin_key) == 200
 
@@ -378,11 +382,37 @@ def test_a_sign_in_ends_with_sign_out_with_its_key_and_with_time(rig):
     assert server.status(cookie=cookies[2]) == 401
 
 
-@pytest.mark.parametrize(
-    "target", ["https://a.example", "//a.example", "/\\a.example", "/\t/a.example", "javascript:alert(1)", "/{a}"]
-)
-def test_a_sign_in_leads_only_to_our_own_pages(closed, target):
-    assert 'data-then="/"' in closed.http.get("/sign-in", params={"next": target}).text
+def test_a_sign_in_leads_only_to_our_own_pages(closed):
+    for target in ("https://a.example", "//a.example", "/\\a.example", "/\t/a.example", "javascript:alert(1)", "/{a}"):
+        assert 'data-then="/"' in closed.http.get("/sign-in", params={"next": target}).text, target
+
+
+def test_no_page_offers_a_key_a_call_or_a_link_that_it_would_be_refused(sqlite_rig):
+    rig = sqlite_rig
+    rig.create("/providers", name="own", model="openai/a")
+    rig.create("/evaluators", name="own", prompt="{trace.output}")
+    rig.create("/webhooks", name="own", url="http://127.0.0.1/hook", services=["none"])
+    rig.monitor(name="own")
+    rig.settle(trace := a_run())
+    rig.create("/evalsets/own/capture", trace_id=trace.id)
+    pages = ["/", "/connect", f"/traces/{trace.id}", "/providers", "/providers/own/edit", "/evalsets/own/case"]
+    pages += [
+        f"/{kind}{one}" for kind in ("monitors", "evaluators", "evalsets", "alerts/webhooks") for one in ("", "/own")
+    ]
+    pages += ["/monitors/new", "/monitors/own/edit", "/monitors/own/runs", "/evaluators/new"]
+    pages += [f"/evaluators/step_success_rate{tab}" for tab in ("", "/review")]
+    server = Replica(rig, admin_key=CONFIGURED)
+
+    def roles_needed_by_what_is_offered(role):
+        key = bearer(server.make(role))
+        markup = "".join(server.http.get(path, headers=key).raise_for_status().text for path in pages)
+        calls = re.findall(r'data-api="(\w+) ([^"?]*)', markup)
+        links = [("GET", path) for path in re.findall(r'href="(/[^"?]*)', markup)]
+        return {role_needed(*call) for call in calls + links} - {None}
+
+    assert roles_needed_by_what_is_offered("read") == {"read"}
+    assert roles_needed_by_what_is_offered("write") == {"read", "write"}
+    assert roles_needed_by_what_is_offered("admin") == {"read", "write", "admin"}
 
 
 def test_other_sites_cannot_post_even_behind_a_proxy(closed):

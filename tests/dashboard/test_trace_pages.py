@@ -28,7 +28,8 @@ def step_of(markup, span):
     return words(markup.partition(f'id="span-{span.span_id.hex()}"')[2].partition('<div class="step ')[0])
 
 
-def test_with_no_traces_the_front_page_says_how_to_send_some(rig):
+def test_with_no_traces_the_front_page_says_how_to_send_some(sqlite_rig):
+    rig = sqlite_rig
     assert "Waiting for the first trace" in html(rig, "/")
     assert "No traces yet" in html(rig, "/traces")
     assert rig.http.get(f"/traces/{'a' * 32}", headers={"accept": "text/html"}).status_code == 404
@@ -82,7 +83,22 @@ def test_the_overview_has_alerts_first_then_traffic_pass_rates_and_version_chang
     assert "No traces started in this range" in html(rig, "/", range="1h")
 
 
-def test_the_list_takes_the_filters_of_rest_and_empty_fields(rig):
+def test_the_overview_serves_a_monitor_of_every_service_and_traces_that_were_just_imported(sqlite_rig):
+    rig = sqlite_rig
+    rig.monitor()
+    for version in ("v-old", "v-new"):
+        rig.settle(a_run(), resource={"service.version": version})
+    for path in ("/", "/monitors/health"):
+        assert ">v-new, v-old</text>" in html(rig, path), path
+
+    rig.settle(a_run(failing=["sumTool"], start=EPOCH - 24 * 30 * HOUR), service="archive")
+    page = html(rig, "/")
+    assert re.search("All services together .* step_success_rate 67% 3 scored", words(page))
+    assert "/traces?service=archive&amp;passed=false" in page
+
+
+def test_the_list_takes_the_filters_of_rest_and_empty_fields(sqlite_rig):
+    rig = sqlite_rig
     rig.monitor()
     bad = a_run(failing=["sumTool"], question="A refund?", attributes={"tenant": "acme"})
     rig.settle(bad, good := a_run(start=EPOCH + SECOND))
@@ -97,7 +113,8 @@ def test_the_list_takes_the_filters_of_rest_and_empty_fields(rig):
     assert rig.http.get("/traces?since=yesterday").status_code == 422
 
 
-def test_each_result_is_beside_what_it_judged_and_other_monitors_say_why_they_have_none(rig, model):
+def test_each_result_is_beside_what_it_judged_and_other_monitors_say_why_they_have_none(sqlite_rig, model):
+    rig = sqlite_rig
     rig.monitor({"evaluator": "step_success_rate", "level": "agent"}, rig.judge(model, "Rate {llm_span.output}", "llm"))
     rig.monitor(name="elsewhere", filter={"service": "other"})
     trace = TraceBuilder()
@@ -129,7 +146,8 @@ def test_a_trace_links_to_its_own_conversation_and_shows_feedback(rig):
     assert re.search("fail 0.00 thumbs .*Not what I asked", words(page))
 
 
-def test_hostile_text_stays_text(rig):
+def test_hostile_text_stays_text(sqlite_rig):
+    rig = sqlite_rig
     rig.monitor({"evaluator": "step_success_rate", "level": "agent"})
     trace = TraceBuilder()
     agent = trace.agent(HOSTILE, attributes={HOSTILE: HOSTILE, "session.id": HOSTILE})

@@ -7,6 +7,7 @@ from tracegrade.api.context import Server
 from tracegrade.api.dashboard.queries import Range, query_as, start_of
 from tracegrade.api.dashboard.rendering import page
 from tracegrade.api.dashboard.trends import trends_of
+from tracegrade.collector.listing import list_services
 from tracegrade.monitors.management import get_monitor, list_monitors
 from tracegrade.monitors.reports import SeriesRequest, SummaryRequest, summary, time_series
 from tracegrade.monitors.runs import list_runs
@@ -34,7 +35,8 @@ def monitor_page(request: Request, server: Server, name: str, range: Range = "al
         monitor = get_monitor(connection, name, server.clock())
         figures = summary(connection, name, period)
         # Versions of different services are not one line of releases.
-        by_version = "version" if monitor.filter.service else None
+        is_one_service = monitor.filter.service or not list_services(connection, PageRequest(limit=1)).next_cursor
+        by_version = "version" if is_one_service else None
         series = time_series(connection, name, SeriesRequest(**dict(period) | {"group_by": by_version}))
     return page(
         request,

@@ -18,7 +18,7 @@ from tracegrade.collector.traffic import active_minutes
 from tracegrade.monitors.alerts.alert import AlertRequest, list_alerts
 from tracegrade.monitors.monitor import Monitor, select_monitors
 from tracegrade.store.paging import PageRequest
-from tracegrade.store.times import MINUTE
+from tracegrade.store.times import DAY, MINUTE
 
 router = APIRouter()
 
@@ -56,8 +56,12 @@ def overview(
         alerting = {alert.service for alert in alerts}
         services.sort(key=lambda service: (service.name not in alerting, -service.traces))
         shown = services[skip : skip + _SERVICES_A_PAGE]
-        active = [minute for service in shown for minute in active_minutes(connection, service.name)]
-        chosen = chosen or fitting_range(active, now)
+        minutes = {service.name: active_minutes(connection, service.name) for service in shown}
+        active = [minute for own in minutes.values() for minute in own]
+        # Old traces that were just imported are what the visitor came for, whatever else is live.
+        lately_heard = [minutes[service.name] for service in shown if service.last_seen > now - DAY]
+        has_imports = any(fitting_range(own, now) == "all" for own in lately_heard)
+        chosen = chosen or ("all" if has_imports else fitting_range(active, now))
         period = period_of(chosen, active, now)
 
         # Totals are kept by monitor, so one with no service in its filter speaks for all of them together.

@@ -6,6 +6,10 @@ async function refresh() {
   const live = [...document.querySelectorAll("[data-live]")];
   if (!live.length || document.hidden) return;
   const response = await fetch(location.href).catch(() => null);
+  if (response?.status === 401) {
+    for (const element of live) delete element.dataset.live;
+    return toast("Your sign-in has ended. Reload the page to sign in again.");
+  }
   if (!response?.ok) return;
   const newer = parsed(await response.text());
   for (const element of live) {

@@ -136,6 +136,7 @@ async function send(form, submitter) {
 
 document.addEventListener("submit", async (event) => {
   const { target: form, submitter } = event;
+  if ("readOnly" in form.dataset) event.preventDefault();
   if (!form.dataset.api) return;
   event.preventDefault();
   if (form.ariaBusy || draftOf(form)?.reportValidity() === false) return;
@@ -171,6 +172,14 @@ document.addEventListener("click", ({ target }) => {
   else target.closest("[data-list] > *").remove();
   renumber(list);
 });
+
+// The server marks a form `data-read-only` when the visitor's key may not send it.
+for (const control of document.querySelectorAll("[data-read-only] :is(input, textarea, select, button)")) {
+  if (control.matches("button")) control.remove();
+  else if (control.matches("select, [type=checkbox]")) control.disabled = true;
+  else control.readOnly = true;
+}
+document.querySelector("[data-read-only]")?.prepend(Object.assign(document.createElement("p"), { className: "notice", textContent: "Your key can read this, but not change it." }));
 
 if (sessionStorage.toast) toast(sessionStorage.toast);
 delete sessionStorage.toast;

@@ -2,7 +2,7 @@
 
 const LONGEST_SHOWN = 200_000;
 const form = document.getElementById("try");
-const { method, path } = form.dataset;
+const { method, path } = form?.dataset ?? {};
 
 function address() {
   const query = new URLSearchParams(new FormData(form));
@@ -46,7 +46,7 @@ async function send() {
   show(`${response.status} ${response.statusText}`, response.ok ? "good" : "bad", sent, isJson ? indented(text) : text || "No content.");
 }
 
-form.addEventListener("submit", async (event) => {
+form?.addEventListener("submit", async (event) => {
   event.preventDefault();
   if (form.ariaBusy) return;
   form.ariaBusy = "true";

@@ -87,7 +87,7 @@ function runEditor(form) {
 
   form.addEventListener("input", follow);
   document.addEventListener("click", ({ target }) => {
-    if (!target.matches("[data-insert]")) return;
+    if (!target.matches("[data-insert]") || text.readOnly) return;
     text.focus();
     document.execCommand("insertText", false, target.textContent); // the one way that Undo still works after
   });
