@@ -40,18 +40,20 @@ def grpc_receiver(ingest: Ingest, refusals: RefusalLog, admit: Admit) -> grpc.ai
     """A server that is not yet bound to a port. Messages stay bytes until `Ingest` decodes them."""
 
     def service(signal: Signal) -> grpc.GenericRpcHandler:
-        async def store(messages: AsyncIterator[bytes], metadata: Any) -> bytes:
+        async def store(context: grpc.aio.ServicerContext[bytes, bytes]) -> bytes:
+            metadata: Any = context.invocation_metadata()
             only_service = await admit(dict(metadata))
-            if (body := await anext(messages, None)) is None:
+            # Not through the iterator, which keeps its last message in a reference cycle.
+            if not isinstance(body := await context.read(), bytes):
                 raise Malformed("The call held no message that could be read. It may be over the size limit.")
             with ingest.admission() as hold:
                 hold(len(body))
                 reply = ingest.submit(Export(signal, body, only_service=only_service))
                 return (await asyncio.wrap_future(reply)).SerializeToString()
 
-        async def export(messages: AsyncIterator[bytes], context: grpc.aio.ServicerContext[bytes, bytes]) -> bytes:
+        async def export(_messages: AsyncIterator[bytes], context: grpc.aio.ServicerContext[bytes, bytes]) -> bytes:
             try:
-                return await store(messages, context.invocation_metadata())
+                return await store(context)
             except Refused as refusal:
                 refusal.drop_frames()
                 refusals.record(str(refusal))
