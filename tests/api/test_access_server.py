@@ -27,10 +27,12 @@ from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExport
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SpanExportResult
+from typer.testing import CliRunner
 
 from tests.support.server import TRACEGRADE, Server
 from tests.support.spans import a_run
 from tracegrade.api.access.tls import load_tls
+from tracegrade.api.cli.main import app
 from tracegrade.store.errors import Invalid
 
 SERVICES = ("trace.v1.TraceService", "logs.v1.LogsService", "metrics.v1.MetricsService")
@@ -55,6 +57,11 @@ def write_certificate(folder, edwards_key=None):
 
 
 def tracegrade(*arguments, **variables):
+    environment = {f"TRACEGRADE_{name}": str(value) for name, value in variables.items()}
+    return CliRunner().invoke(app, list(map(str, arguments)), env=environment, catch_exceptions=False)
+
+
+def tracegrade_process(*arguments, **variables):
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(("TRACEGRADE_", "OTEL_"))}
     environment = inherited | {f"TRACEGRADE_{name}": str(value) for name, value in variables.items()}
     return subprocess.run(
@@ -144,7 +151,9 @@ def test_a_suites_agent_is_never_handed_the_callers_key(server, tmp_path, is_own
     (tmp_path / "suite.yaml").write_text(json.dumps(suite))
     where = ("--port", 0, "--grpc-port", 0) if is_own_server else ("--server", server.url)
     variables = {"API_KEY": server.keys["write"], "ADMIN_KEY": server.keys["admin"], "CA_CERT": server.cert}
-    done = tracegrade("test", tmp_path / "suite.yaml", *where, **variables, REQUIRE_KEYS=1, TLS_CERT=server.cert)
+    done = tracegrade_process(
+        "test", tmp_path / "suite.yaml", *where, **variables, REQUIRE_KEYS=1, TLS_CERT=server.cert
+    )
     assert "no_trace" in done.stdout, done.stderr
     assert "OTEL_EXPORTER_OTLP_ENDPOINT" in (seen := (tmp_path / "seen").read_text())
     assert "tgk_" not in seen
@@ -164,7 +173,7 @@ def test_a_bad_certificate_or_key_is_explained(tmp_path):
     }.items():
         with pytest.raises(Invalid, match=words):
             load_tls(*files)
-    refused = tracegrade("serve", "--port", 0, "--data-dir", tmp_path, "--tls-cert", cert, "--tls-key", cert)
+    refused = tracegrade_process("serve", "--port", 0, "--data-dir", tmp_path, "--tls-cert", cert, "--tls-key", cert)
     assert (refused.returncode, refused.stderr) == (
         2,
         f"tracegrade: --tls-key: {cert} holds no private key in PEM form.\n",

@@ -44,7 +44,8 @@ def test_firing_alerts_come_first_and_stay_text(sqlite_rig):
     assert "Trace abababab is no longer stored." in text
 
 
-def test_a_drift_alert_shows_both_sides_and_what_the_prompt_gained(rig):
+def test_a_drift_alert_shows_both_sides_and_what_the_prompt_gained(sqlite_rig):
+    rig = sqlite_rig
     before = a_release(rig, "1", [HOSTILE], EPOCH)
     rig.wait(60)
     after = a_release(rig, HOSTILE, [], EPOCH + 60 * SECOND)

@@ -27,7 +27,8 @@ def address(markup, holding):
     return next(html.unescape(href) for href in re.findall(r'href="([^"]*)"', markup) if holding in href)
 
 
-def test_empty_pages_say_what_to_do_next(rig):
+def test_empty_pages_say_what_to_do_next(sqlite_rig):
+    rig = sqlite_rig
     assert "No monitors yet" in shown(rig, "/monitors")
     assert "No providers yet" in shown(rig, "/providers")
     assert "No evaluator matches" in shown(rig, "/evaluators?q=zebra")
@@ -61,7 +62,8 @@ def test_counts_and_reasons_lead_to_just_their_results(rig):
     assert failing.id not in exported
 
 
-def test_hostile_text_stays_text_on_every_page(rig, model):
+def test_hostile_text_stays_text_on_every_page(sqlite_rig, model):
+    rig = sqlite_rig
     model.script = lambda _: f"FAIL {HOSTILE}"
     judge = rig.judge(model, prompt=HOSTILE + " {trace.output}", provider={"api_version": HOSTILE})
     rig.api.put("/evaluators/quality", json={"prompt": HOSTILE + "{trace.input}", "description": HOSTILE})

@@ -1,19 +1,10 @@
-import pytest
 from playwright.sync_api import expect
 
-from tests.support.server import Server, eventually
+from tests.support.server import eventually
 from tests.support.spans import a_run
 from tracegrade.monitors.definition import MonitorDefinition
 
-expect.set_options(timeout=30_000)
-
 SOURCE = "def evaluate(trace, word):\n    return EvalResult(word in trace.output, f'Looked for {word}.')\n"
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("server")) as server:
-        yield server
 
 
 def press(page, name):
@@ -140,7 +131,7 @@ def test_code_is_previewed_saved_reviewed_and_tried_on_its_labels(page, server):
     for key in ("Escape", "p", "p"):
         page.keyboard.press(key)
     expect(page.locator("#labelled")).to_have_text("2")
-    labels = server.get("/labels")["items"]
+    labels = server.get("/labels", evaluator="says")["items"]
     assert {(label["passed"], label["comment"]) for label in labels} == {(True, "fine, pf"), (True, None)}
 
     page.get_by_role("link", name="See the agreement").click()

@@ -2,14 +2,21 @@
 
 import time
 
+import pytest
 from playwright.sync_api import expect
 
+from tests.support.server import Server
 from tests.support.spans import a_run
-
-expect.set_options(timeout=60_000)
 
 RUBRIC = "Sums must go through sumTool.\nQuestion: {trace.input}\nCalls: "
 WHY = "It did the sum in its head."
+
+
+@pytest.fixture
+def server(tmp_path):
+    """One that has seen no trace."""
+    with Server(tmp_path) as server:
+        yield server
 
 
 def test_from_the_first_trace_to_a_regression_case(page, server, model):

@@ -2,25 +2,29 @@ import os
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from tests.support.server import Server
 
 _QUIET = ("disable-background-networking", "disable-component-update", "disable-sync", "disable-quic", "no-first-run")
+_NO_GPU = ("disable-gpu", "disable-software-rasterizer")  # where there is none, its stand-in is costly
+
+expect.set_options(timeout=60_000)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser():
-    """For one module at a time: Playwright holds the thread's event loop, which the `rig` fixtures need."""
+    """Not for the whole session: Playwright holds the thread's event loop, which the `rig` fixtures need."""
     if (chromium := shutil.which("chromium") or shutil.which("chromium-browser")) is None:
         (pytest.fail if os.environ.get("TEST_REQUIRE_SERVICES") else pytest.skip)("There is no chromium on PATH.")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=[f"--{flag}" for flag in _QUIET])
+        yield playwright.chromium.launch(executable_path=chromium, args=[f"--{flag}" for flag in _QUIET + _NO_GPU])
 
 
-@pytest.fixture
-def server(tmp_path):
-    with Server(tmp_path) as server:
+@pytest.fixture(scope="package")
+def server(tmp_path_factory):
+    """Shared, since a start costs seconds. Each test keeps to names and services of its own."""
+    with Server(tmp_path_factory.mktemp("server")) as server:
         yield server
 
 

@@ -3,20 +3,18 @@ from playwright.sync_api import expect
 from tests.support.spans import TraceBuilder, a_run
 
 
-def test_the_first_trace_arrives_and_its_failure_is_read_labelled_and_added_to_an_evalset(page, server):
-    server.create("/monitors", name="health", interval_seconds=1, evaluators=[{"evaluator": "step_success_rate"}])
-    page.goto("/")
-    expect(page.get_by_text("Waiting for the first trace")).to_be_visible()
-    server.send((trace := a_run(failing=["sumTool"])).export())
-    page.get_by_role("heading", name="Overview").wait_for()
-
+def test_a_failure_is_found_by_keyboard_read_and_labelled(page, server):
+    server.create(
+        "/monitors", name="health", interval_seconds=1, filter={"service": "tutor"}, evaluators=["step_success_rate"]
+    )
+    server.send((trace := a_run(failing=["sumTool"], question="Zebras?")).export())
     server.scores(trace.id)
-    page.get_by_role("link", name="Traces", exact=True).click()
+    page.goto("/traces")
     page.get_by_role("link", name="Worst first").click()
     page.wait_for_url("/traces?sort=worst")  # and for the script that hears the key
     page.keyboard.press("/")
-    page.keyboard.type("what\n")
-    page.wait_for_url("/traces?sort=worst&q=what")
+    page.keyboard.type("zebras\n")
+    page.wait_for_url("/traces?sort=worst&q=zebras")
     page.get_by_role("cell", name="It is 5.").click()
     results = page.locator("#results")
     expect(results.get_by_text("fail 0.00")).to_be_in_viewport()
@@ -26,16 +24,10 @@ def test_the_first_trace_arrives_and_its_failure_is_read_labelled_and_added_to_a
     results.get_by_role("textbox").press("Enter")
     results.get_by_role("button", name="Pass").click()
     results.get_by_text("Labelled pass").click()
-    assert [(label["passed"], label["comment"]) for label in server.get("/labels")["items"]] == [
-        (True, "It recovered.")
-    ]
+    (label,) = server.get("/labels", evaluator="step_success_rate")["items"]
+    assert (label["passed"], label["comment"]) == (True, "It recovered.")
     results.get_by_role("button", name="Remove").click()
     results.get_by_text("Label", exact=True).wait_for()
-
-    page.get_by_text("Add to an evalset").click()
-    page.get_by_role("button", name="Add", exact=True).click()
-    page.wait_for_url("/evalsets/regressions")
-    assert server.get("/evalsets/regressions")["threads"][0]["source_traces"] == [trace.id]
 
 
 def test_a_link_reaches_a_span_far_down_a_long_trace_and_no_page_is_wider_than_a_phone(page, server):

@@ -44,12 +44,12 @@ def test_an_evalset_is_made_and_a_case_is_written_mended_and_deleted(page, serve
 
 
 def test_saving_loses_nothing_and_files_go_out_and_in(page, server):
-    before = server.create("/evalsets", name="cases", threads=[CASE])["threads"][0]
-    page.goto("/evalsets/cases")
+    before = server.create("/evalsets", name="kept", threads=[CASE])["threads"][0]
+    page.goto("/evalsets/kept")
     page.get_by_role("link", name="Edit").click()
     page.get_by_role("button", name="Save", exact=True).click()
-    page.wait_for_url("**/evalsets/cases")
-    assert server.get("/evalsets/cases")["threads"] == [before]
+    page.wait_for_url("**/evalsets/kept")
+    assert server.get("/evalsets/kept")["threads"] == [before]
 
     with page.expect_download() as download:
         page.get_by_role("link", name="Export YAML").click()

@@ -9,7 +9,7 @@ def test_the_reference_sends_real_requests(page, server):
     page.get_by_role("link", name="POST /api/v1/monitors", exact=True).click()
     page.get_by_role("button", name="Send").click()
     expect(page.locator("#status")).to_have_text("201 Created")
-    assert [each["name"] for each in server.get("/monitors")["items"]] == ["tool-health"]
+    assert server.api.get("/monitors/tool-health").status_code == 200
 
     page.goto("/docs/list_traces")
     page.get_by_label("limit").fill("0")
@@ -23,4 +23,4 @@ def test_the_reference_sends_real_requests(page, server):
     page.get_by_label("name").fill("tool-health")
     page.get_by_role("button", name="Send").click()
     expect(page.locator("#status")).to_have_text("204 No Content")
-    assert server.get("/monitors")["items"] == []
+    assert server.api.get("/monitors/tool-health").status_code == 404
