@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from operator import attrgetter
+from statistics import median_low
 from typing import Any
 
 import msgspec
@@ -127,7 +128,9 @@ def ripe(runs: Sequence[Run], horizon: int) -> list[Run]:
     latencies = sorted([run.latency_ms or 0 for run in runs[::5]])
     slow = int(latencies[len(latencies) * 19 // 20] * 1e6) if latencies else 0
     limit = horizon - min(slow + min(10 * slow, EXPORT_DELAY), _LONGEST_WAIT)
-    return [run for run in runs if run.start_time <= limit or began(run) <= limit]
+    # One allowance for all. With each run's own, slow runs whose spans end in the future would come in first.
+    clock_ahead = median_low([run.start_time - began(run) for run in runs[::5]] or [0])
+    return [run for run in runs if run.start_time <= limit + clock_ahead or run.heard_at <= limit]
 
 
 def have_stopped(runs: Sequence[Run], versions: Collection[str | None], horizon: int) -> bool:

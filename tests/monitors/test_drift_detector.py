@@ -179,17 +179,32 @@ def test_a_tool_of_later_turns_is_watched_and_young_conversations_do_not_hide_it
     assert turns(range(300, 350), 1, refund=0) == ["refund"]
 
 
-def test_slow_runs_that_are_still_going_do_not_look_like_a_vanished_tool():
+@pytest.mark.parametrize("clock_ahead", [0, 3600 * SECOND])
+def test_slow_runs_that_are_still_going_do_not_look_like_a_vanished_tool(clock_ahead):
     stream, millisecond = Stream(), SECOND // 1000
     runs = []
     for number in range(1500):
         start, slow = EPOCH + number * 50 * millisecond, number % 3 == 0
         latency = 20_000 if slow else 500
-        runs.append(Run(number, start, start + latency * millisecond, tools=("research",) * slow, latency_ms=latency))
-    now = runs[-1].start_time
+        heard_at = start + latency * millisecond
+        runs.append(Run(number, start + clock_ahead, heard_at, tools=("research",) * slow, latency_ms=latency))
+    now = start
 
     assert look(stream, [run for run in runs if run.heard_at <= now], now)
     assert stream.incidents == []
+
+
+def test_runs_that_arrive_before_their_recorded_end_raise_no_alarm_while_they_wait(agent):
+    def quick_and_slow(count, version):
+        return [agent.run(version, latency=agent.chance.choice([300, 3000]), seconds=0) for _ in range(count)]
+
+    agent.send(quick_and_slow(600, "1"))
+    now, new = EPOCH + 100 * SECOND, quick_and_slow(200, "2")
+    for run in new:
+        run.start_time = run.heard_at = now
+    for tenths in range(100):
+        look(agent.stream, [] if tenths else new, now + tenths * SECOND // 10)
+        assert agent.alerts == []
 
 
 def test_memory_is_bounded_with_thousands_of_tools_and_versions():
