@@ -2,7 +2,10 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from itertools import islice
+from operator import itemgetter
+from statistics import fmean
 
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection, select
@@ -80,9 +83,13 @@ def compare(connection: Connection, service: str, request: CompareRequest) -> Co
     runs = [run for sample in samples for run in sample.runs]
     left_out = _least_used_tools(runs)
     signals = [each for each in signals_of(runs) if not (each.kind.startswith("tool_") and each.name in left_out)]
-    query = select(traces.c.key, traces.c.trace_id).where(one_of(traces.c.key, (run.key for run in runs)))
+    weighed = evidence.weigh(signals, before, after)
+    examples = [_examples_of_both(found, samples) for found, _ in weighed]
+    keys = {key for sides in examples for side in sides for key in side}
+    query = select(traces.c.key, traces.c.trace_id).where(one_of(traces.c.key, keys))
     trace_ids = {key: trace_id.hex() for key, trace_id in connection.execute(query)}
-    rows = [_row(*weighed, samples, trace_ids) for weighed in evidence.weigh(signals, before, after)]
+    shown = ([[trace_ids[key] for key in side if key in trace_ids] for side in sides] for sides in examples)
+    rows = [_row(found, own, sides) for (found, own), sides in zip(weighed, shown, strict=True)]
     verdict = evidence.overall_verdict([row.verdict for row in rows], before, after)
     baseline, candidate = map(_side, scopes, samples, (before, after))
     return Comparison(
@@ -119,42 +126,49 @@ def _side(scope: Scope, sample: Sample, conversations: Conversations) -> Side:
     )
 
 
-def _row(
-    found: Evidence, verdict: SignalVerdict, samples: Sequence[Sample], trace_ids: Mapping[int, str]
-) -> SignalComparison:
+def _row(found: Evidence, verdict: SignalVerdict, examples: Sequence[list[str]]) -> SignalComparison:
     signal = found.signal
     before, after = evidence.estimate(signal, found.before), evidence.estimate(signal, found.after)
     change = evidence.difference(before, after) if before and after else None
-    has_risen = change.value > 0 if change and change.value else signal.kind != "pass_rate"
+    baseline, candidate = map(_measure, (before, after), found.runs, (found.before, found.after), examples)
     return SignalComparison(
         kind=signal.kind,
         name=signal.name or None,
         monitor=signal.monitor or None,
         label=label_of(signal.kind, signal.name, signal.monitor),
-        baseline=_measure(signal, samples[0], len(found.before), before, trace_ids, is_higher=not has_risen),
-        candidate=_measure(signal, samples[1], len(found.after), after, trace_ids, is_higher=has_risen),
+        baseline=baseline,
+        candidate=candidate,
         difference=change.value if change else None,
         difference_interval=(change.low, change.high) if change else None,
         verdict=verdict,
     )
 
 
-def _measure(
-    signal: Signal, sample: Sample, votes: int, mean: Estimate | None, trace_ids: Mapping[int, str], is_higher: bool
-) -> Measure:
-    sign = 1 if is_higher else -1
-    ranked = [
-        (sign * value, run.start_time, run.key) for run in sample.runs if (value := run.value(signal)) is not None
-    ]
-    examples = heapq.nlargest(_EXAMPLES, ranked)
+def _measure(mean: Estimate | None, runs: int, votes: Sequence[float], trace_ids: list[str]) -> Measure:
     return Measure(
         value=mean.value if mean else None,
-        interval=(mean.low, mean.high) if mean and votes > 1 else None,
-        runs=len(ranked),
-        conversations=votes,
-        # Of a share, a run on the other side of it is no example.
-        trace_ids=[trace_ids[key] for value, _, key in examples if signal.is_amount or value == examples[0][0]],
+        interval=(mean.low, mean.high) if mean and len(votes) > 1 else None,
+        runs=runs,
+        conversations=len(votes),
+        trace_ids=trace_ids,
     )
+
+
+def _examples_of_both(found: Evidence, samples: Sequence[Sample]) -> list[list[int]]:
+    change = fmean(found.after) - fmean(found.before) if found.before and found.after else 0
+    has_risen = change > 0 if change else found.signal.kind != "pass_rate"
+    sides = zip(samples, (found.before, found.after), (not has_risen, has_risen), strict=True)
+    return [_examples(found.signal, sample.runs, votes, is_higher) for sample, votes, is_higher in sides]
+
+
+def _examples(signal: Signal, newest_first: Sequence[Run], votes: Sequence[float], is_higher: bool) -> list[int]:
+    known = ((value, run.key) for run in newest_first if (value := run.value(signal)) is not None)
+    if signal.is_amount:
+        furthest = heapq.nlargest if is_higher else heapq.nsmallest
+        return [key for _, key in furthest(_EXAMPLES, known, key=itemgetter(0))]
+    # Of a share, a run on the other side of it is no example, unless there are no others.
+    wanted = any(votes) if is_higher else all(vote == 1 for vote in votes)
+    return list(islice((key for value, key in known if value == wanted), _EXAMPLES))
 
 
 def _explanation(verdict: Verdict, rows: Sequence[SignalComparison], baseline: Side, candidate: Side) -> str:

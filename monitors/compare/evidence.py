@@ -35,6 +35,7 @@ class Evidence:
     signal: Signal
     before: list[float]  # the votes
     after: list[float]
+    runs: tuple[int, int]  # behind the votes of each side
 
     @property
     def is_testable(self) -> bool:
@@ -48,7 +49,7 @@ def conversations_of(runs: Iterable[Run]) -> Conversations:
 def weigh(
     signals: Iterable[Signal], baseline: Conversations, candidate: Conversations
 ) -> list[tuple[Evidence, SignalVerdict]]:
-    found = [Evidence(signal, _votes(baseline, signal), _votes(candidate, signal)) for signal in signals]
+    found = [_evidence(signal, baseline, candidate) for signal in signals]
     chance = _FALSE_ALARM / max(sum(each.is_testable for each in found), 1)
     return [(each, _verdict(each, chance)) for each in found]
 
@@ -81,9 +82,14 @@ def difference(before: Estimate, after: Estimate) -> Estimate:
     return Estimate(change, change - below, change + above)
 
 
-def _votes(conversations: Conversations, signal: Signal) -> list[float]:
-    recorded = ([value for run in runs if (value := run.value(signal)) is not None] for runs in conversations)
-    return [sum(values) / len(values) for values in recorded if values]
+def _evidence(signal: Signal, baseline: Conversations, candidate: Conversations) -> Evidence:
+    (before, runs_before), (after, runs_after) = _votes(baseline, signal), _votes(candidate, signal)
+    return Evidence(signal, before, after, (runs_before, runs_after))
+
+
+def _votes(conversations: Conversations, signal: Signal) -> tuple[list[float], int]:
+    recorded = [[value for run in runs if (value := run.value(signal)) is not None] for runs in conversations]
+    return [sum(values) / len(values) for values in recorded if values], sum(map(len, recorded))
 
 
 def _verdict(evidence: Evidence, chance: float) -> SignalVerdict:
