@@ -30,6 +30,7 @@ from tracegrade.api.routes import (
     traces,
     webhooks,
 )
+from tracegrade.api.write_turns import WRITE_TURN
 from tracegrade.collector.ingest import Ingest
 from tracegrade.collector.otlp.http import OtlpReceiver
 
@@ -66,7 +67,7 @@ def build_app(context: Context, ingest: Ingest, gate: Gate) -> ASGIApp:
         feedback,
         calibration,
     ):
-        rest.include_router(module.router, prefix="/api/v1", dependencies=[DECLARED_KEY])
+        rest.include_router(module.router, prefix="/api/v1", dependencies=[DECLARED_KEY, WRITE_TURN])
     add_dashboard(rest)
     guard_every_route(rest, gate)
     return OtlpReceiver(BodyLimit(rest), ingest, context.refusals, gate.admit_export)

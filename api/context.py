@@ -16,6 +16,8 @@ from tracegrade.monitors.direct import DirectEvaluation
 from tracegrade.store.database import Database
 from tracegrade.store.vault import Vault
 
+_WRITING_THREADS = 12  # more than may wait for the database, so that the rest are refused promptly
+
 
 @dataclass(frozen=True)
 class Context:
@@ -38,6 +40,10 @@ class Context:
     @cached_property
     def polling_turn(self) -> asyncio.Lock:
         return asyncio.Lock()
+
+    @cached_property
+    def writing_turns(self) -> asyncio.Semaphore:
+        return asyncio.Semaphore(_WRITING_THREADS)
 
 
 async def _context(request: Request) -> Context:
