@@ -76,6 +76,8 @@ def _as_problem(request: Request, error: Exception) -> Response:
             return problem(
                 503, f"The database is not available{'.' if is_public else f': {error}'}", {"Retry-After": "1"}
             )
+        case HTTPException(status_code=404) if wants_a_page(request):
+            return problem(404, "There is no such page.")
         case HTTPException(status_code=404):
             return problem(404, "There is no such route. /openapi.json lists them all.")
         case HTTPException():

@@ -30,8 +30,12 @@ def test_every_route_and_setting_is_in_the_manual(sqlite_rig):
     paths = sqlite_rig.http.get("/openapi.json").json()["paths"]
     routes = [f"`{method.upper()} {path.removeprefix('/api/v1')}`" for path in paths for method in paths[path]]
     assert [route for route in routes if route not in api] == []
-    spellings = {name: (f"`--{name.replace('_', '-')}`", f"`TRACEGRADE_{name.upper()}`") for name in Settings.model_fields}
-    assert [name for name, (option, variable) in spellings.items() if option not in server and variable not in server] == []
+    spellings = {
+        name: (f"`--{name.replace('_', '-')}`", f"`TRACEGRADE_{name.upper()}`") for name in Settings.model_fields
+    }
+    assert [
+        name for name, (option, variable) in spellings.items() if option not in server and variable not in server
+    ] == []
 
 
 def test_every_link_between_pages_leads_somewhere():

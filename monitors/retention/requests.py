@@ -14,6 +14,7 @@ from tracegrade.collector.lookup import find_trace, unknown_trace
 from tracegrade.collector.settling import last_trace_key
 from tracegrade.collector.tables import services, summaries, trace_tags, traffic
 from tracegrade.collector.tags import conversation_key, tag
+from tracegrade.collector.traffic import require_service
 from tracegrade.monitors.drift.storage import Source
 from tracegrade.monitors.drift.tables import drift_streams
 from tracegrade.monitors.feedback.subject import AMBIGUOUS
@@ -81,8 +82,8 @@ class Eraser:
         own = tag("service", name)
         unread = list(unread_with_tag(self.database, self.loader, own))
         with self.database.read() as connection:
-            if not unread and connection.scalar(select(services.c.name).where(services.c.name == name)) is None:
-                raise NotFound(f"No service named '{name[:256]}' has sent a span.")
+            if not unread:
+                require_service(connection, name)
         deleted = self._erase(unread, tagged_batches(self.database, own, so_far))
         with self.database.write() as connection:  # what retention had left of it
             connection.execute(services.delete().where(services.c.name == name, services.c.traces == 0))
