@@ -1,5 +1,6 @@
 """What most scenarios share: monitors and steady traffic while the faults happen, and the audit afterwards."""
 
+import re
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -18,6 +19,7 @@ from tests.support.model_server import ModelServer
 
 _TRACES_A_SECOND = 10
 _ANSWER_SECONDS = 0.4
+_RAISED = re.compile(r"Traceback \(most recent call last\):\n(?: .*\n)+(.*)")
 
 
 @dataclass(frozen=True)
@@ -68,4 +70,5 @@ def under_traffic(
 def stop_all(findings: Findings, nodes: Sequence[Node]) -> None:
     findings.aim("seconds to stop", max(node.stop() for node in nodes), most=10)
     wait_until(lambda: not any(node.survivors() for node in nodes), "children to end with their servers", 0.1)
-    findings.figures["tracebacks in the logs"] = sum(node.log.read_text().count("Traceback (most") for node in nodes)
+    raised = (error[:120] for node in nodes for error in _RAISED.findall(node.log.read_text()))
+    findings.figures["tracebacks in the logs"] = dict(Counter(raised))
