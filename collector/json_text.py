@@ -1,17 +1,20 @@
 """JSON as instrumentations really write it."""
 
 import re
+from itertools import islice
 from typing import Any
 
 from pydantic_core import from_json, to_json
 
 _HALF_A_PAIR = re.compile(rb"\\ud(?:[89ab]..(?!\\ud[c-f])|(?<!\\ud[89ab]..\\ud)[c-f]..)", re.IGNORECASE)
+_MOST_MENDED = 100_000  # with more, the document stays invalid
 
 
 def mend_split_characters(document: bytes) -> bytes:
     """JavaScript cuts strings in the middle of an emoji. The half that is left becomes U+FFFD."""
     mended = bytearray(document)
-    for half in _HALF_A_PAIR.finditer(document.replace(rb"\\", b"__")):  # an escaped backslash opens no escape
+    halves = _HALF_A_PAIR.finditer(document.replace(rb"\\", b"__"))  # an escaped backslash opens no escape
+    for half in islice(halves, _MOST_MENDED):
         mended[half.start() : half.end()] = rb"\ufffd"
     return bytes(mended)
 

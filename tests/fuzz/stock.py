@@ -45,6 +45,7 @@ def variables(model_url):
 def fill(stock):
     for client in (stock.server.http, stock.server.api):
         client.headers["authorization"] = f"Bearer {KEY}"
+        client.timeout = 300  # the first call to a judge imports litellm, which is slow on a busy machine
     _add_definitions(stock)
     trace = _add_traces(stock)
     _add_opinions(stock, trace)
