@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from sqlalchemy import ColumnElement, Connection, Row, func, select, true, tuple_
 
 from tracegrade.store.bulk import insert_rows, one_of
+from tracegrade.store.columns import MAX_INTEGER
 from tracegrade.store.errors import NotFound
 from tracegrade.store.paging import Page, PageRequest, fetch_page
 from tracegrade.store.times import to_rfc3339
@@ -40,7 +41,7 @@ def list_runs(connection: Connection, suite: str, request: PageRequest) -> Page[
 
 
 def run_row(connection: Connection, run_id: int, *, lock: bool = False) -> RunRow:
-    query = select(suite_runs).where(suite_runs.c.id == run_id)
+    query = select(suite_runs).where(suite_runs.c.id == min(max(run_id, 0), MAX_INTEGER))
     row = connection.execute(query.with_for_update() if lock else query).first()
     if row is None:
         raise NotFound(f"There is no suite run {run_id}.")

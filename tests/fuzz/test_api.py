@@ -4,7 +4,7 @@ import html
 import json
 import re
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from random import Random
 from urllib.parse import parse_qsl, quote, urlsplit
 
@@ -60,7 +60,8 @@ class Asker:
         if response.is_server_error:
             asked = f"{path} {query!a} {content!a}"
             self.faults.setdefault(f"{response.status_code} {method} {path[:60]}", asked[:1500])
-            self.stock.server.http.request("GET", "/healthz", headers={"connection": "close"})
+            with suppress(httpx.TransportError):  # the server closes that connection, which no other request should meet
+                self.stock.server.http.get("/healthz")
         return response
 
 
@@ -117,6 +118,15 @@ def test_pages_and_lists_take_odd_parameters(stock, ask):
     odd = [(path, name, text) for path in places for name in re.findall(r"\{(\w+)\}", path) for text in ODD_TEXTS]
     for path, name, text in ask.random.sample(odd, min(len(odd), 50 * ROUNDS)):
         ask("GET", real_path(stock, path, {name: text}))
+    check(ask)
+
+
+def test_an_id_too_large_for_the_database_is_no_fault(stock, ask):
+    for operation in operations(stock):
+        for name in re.findall(r"\{(\w+_id)\}", operation.path):
+            for number in (2**63, -(2**64)):
+                ask(operation.method.upper(), real_path(stock, operation.path, {name: number}))
+    ask("GET", "/readyz")
     check(ask)
 
 
