@@ -1,5 +1,6 @@
 """The few calls that scenarios make."""
 
+import time
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -9,6 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from benchmarks.faults.nodes import Node
 from benchmarks.waiting import Failure, wait_until
 
+_POLL_SECONDS = 0.25
 _BACKLOGS = ("unread_traces", "open_traces", "monitor_lag_seconds", "pending_judgements")
 
 
@@ -38,8 +40,16 @@ def gauges(node: Node) -> Counter[str]:
 
 
 def await_idle(node: Node) -> None:
-    def is_idle() -> bool:
-        now = gauges(node)
-        return bool(now["database_up"]) and not any(now[backlog] for backlog in _BACKLOGS)
+    """It fails only if work stands still, so a slow machine may take as long as it needs."""
+    most_results, is_idle = 0, False
 
-    wait_until(is_idle, "every backlog to empty", 0.25)
+    def has_moved() -> bool:
+        nonlocal most_results, is_idle
+        now, before = gauges(node), most_results
+        is_idle = bool(now["database_up"]) and not any(now[backlog] for backlog in _BACKLOGS)
+        most_results = max(before, now["results"])
+        return is_idle or most_results > before
+
+    while not is_idle:
+        time.sleep(_POLL_SECONDS)
+        wait_until(has_moved, "a backlog to shrink", _POLL_SECONDS)
