@@ -17,7 +17,7 @@ from tracegrade.collector.otlp.signals import Forbidden, Malformed, Signal, TooL
 
 MAX_RECORDS = 500_000
 # However short they are, reading makes objects of them. So a trace's size counts at least this for each.
-_RECORD_BYTES = 1024
+_RECORD_BYTES = 2048
 _EVENT_BYTES = 256  # or link
 
 _NO_TRACE = bytes(16)

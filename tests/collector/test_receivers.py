@@ -153,8 +153,8 @@ def test_too_many_records_are_refused_before_they_are_parsed():
 
 
 def test_a_trace_past_its_size_limit_is_refused_alone(rig, monkeypatch):
-    monkeypatch.setattr(chunk_store, "MAX_TRACE_BYTES", 5000)
-    huge, small = a_run(answer="x" * 5000), a_run()
+    monkeypatch.setattr(chunk_store, "MAX_TRACE_BYTES", 7000)
+    huge, small = a_run(answer="x" * 7000), a_run()
     partial = ExportTraceServiceResponse.FromString(rig.send(export(huge.spans + small.spans)).content).partial_success
     rig.wait()
     assert partial.rejected_spans == 3

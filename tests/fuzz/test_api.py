@@ -60,7 +60,7 @@ class Asker:
         if response.is_server_error:
             asked = f"{path} {query!a} {content!a}"
             self.faults.setdefault(f"{response.status_code} {method} {path[:60]}", asked[:1500])
-            with suppress(httpx.TransportError):  # the server closes that connection, which no other request should meet
+            with suppress(httpx.TransportError):  # use up the connection, which the server closes
                 self.stock.server.http.get("/healthz")
         return response
 

@@ -237,7 +237,7 @@ def rejected(server, body):
 @pytest.mark.skipif(not IS_LONG, reason="Only `make fuzz` fills a trace.")
 @pytest.mark.parametrize(
     ("trace", "spans", "content"),
-    [(5, 50_000, b""), (6, 1, filled(field(11, b""), 400_000)), (7, 1, attribute(field(5, field(1, b"") * 2_000_000)))],
+    [(5, 25_000, b""), (6, 1, filled(field(11, b""), 400_000)), (7, 1, attribute(field(5, field(1, b"") * 2_000_000)))],
     ids=["spans", "events", "array values"],
 )
 def test_a_trace_that_never_stops_growing_is_cut_off_and_can_still_be_read(server, trace, spans, content, request):
