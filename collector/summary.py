@@ -76,6 +76,8 @@ def _summary(trace: Trace, received_at: int) -> Summary:
         _add_what_was_read(summary, trace)
     except Exception:
         log.exception("Trace %s could not be read in full. It is listed with what was read.", trace.trace_id)
+        if (session_id := summary.listing.session_id) is not None:  # or its conversation would not find it
+            summary.tags.add(tag("session_id", session_id))
     return summary
 
 
