@@ -12,8 +12,9 @@ log = logging.getLogger(__name__)
 def stand_in(trace_id: str) -> Trace:
     """Call it while handling the exception, which it logs."""
     log.exception("Trace %s could not be read.", trace_id)
-    span = {"trace_id": bytes.fromhex(trace_id), "span_id": b"\xff" * 8, "name": "This trace could not be read"}
-    export = TracesData(resource_spans=[{"scope_spans": [{"spans": [span]}]}])
+    export = TracesData()
+    spans = export.resource_spans.add().scope_spans.add().spans
+    spans.add(trace_id=bytes.fromhex(trace_id), span_id=b"\xff" * 8, name="This trace could not be read")
     trace = Trace([export.SerializeToString()], interpret=False)
     trace.records = 0
     return trace

@@ -139,7 +139,7 @@ def _checks(database: Database, name: str, request: TrialRequest) -> tuple[Check
         in_use = _use_in_a_monitor(connection, name, request.monitor)
     level: Level = (in_use and in_use.level) or entry.levels[0]
     inherited = in_use.params if in_use else {}
-    spec = request.draft and draft_spec(request.draft, level)
+    spec = draft_spec(request.draft, level) if request.draft else None
     if request.draft and spec:
         require_same_name(request.draft.name, name)
         if spec.level != level:

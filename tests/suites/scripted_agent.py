@@ -1,11 +1,11 @@
 """An agent for suites to replay against. Each test says how it replies, and what trace it leaves."""
 
 import json
-import threading
 import time
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
+from tests.support.model_server import LocalServer
 from tests.support.spans import TraceBuilder
 
 
@@ -34,27 +34,14 @@ class Raw:
     content_type: str = "application/json"
 
 
-class ScriptedAgent(ThreadingHTTPServer):
+class ScriptedAgent(LocalServer):
     """Set `script` to a function from an `Asked` to a JSON reply or a `Raw` one."""
 
-    request_queue_size = 128
-
     def __init__(self, script):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(_Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/chat"
         self.asked = []
         self.script = script
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
-
-    def handle_error(self, *_):
-        """A caller that timed out has hung up."""
 
 
 class _Handler(BaseHTTPRequestHandler):

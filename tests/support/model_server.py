@@ -33,16 +33,13 @@ class Reply:
     finish_reason: str = "stop"
 
 
-class ModelServer(ThreadingHTTPServer):
-    """Set `script` to a function from a `Call` to text, a `Reply`, a `Refusal`, or a dict to send as it is."""
+class LocalServer(ThreadingHTTPServer):
+    """Serves on a free loopback port for the length of a `with`."""
 
     request_queue_size = 128
 
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}/v1"
-        self.calls = []
-        self.script = lambda _call: GOOD
+    def __init__(self, handler):
+        super().__init__(("127.0.0.1", 0), handler)
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -54,6 +51,16 @@ class ModelServer(ThreadingHTTPServer):
 
     def handle_error(self, *_):
         """A caller that timed out has hung up."""
+
+
+class ModelServer(LocalServer):
+    """Set `script` to a function from a `Call` to text, a `Reply`, a `Refusal`, or a dict to send as it is."""
+
+    def __init__(self):
+        super().__init__(_Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.calls = []
+        self.script = lambda _call: GOOD
 
 
 class _Handler(BaseHTTPRequestHandler):
