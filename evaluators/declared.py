@@ -40,6 +40,9 @@ class Param(Params):
     def _is_coherent(self) -> Self:
         if (self.type == "enum") != (self.values is not None):
             raise ValueError("Give `values` with the type enum, and with no other")
+        bounds = [bound for bound in (self.minimum, self.maximum) if bound is not None]
+        if self.type == "integer" and not all(bound.is_integer() and abs(bound) < 1e15 for bound in bounds):
+            raise ValueError("An integer's `minimum` and `maximum` are whole numbers of up to 15 digits")
         if self.type not in ("integer", "float") and (self.minimum, self.maximum) != (None, None):
             raise ValueError("Only an integer or a float has a minimum or a maximum")
         try:

@@ -55,7 +55,7 @@ def fill(stock):
 def _add_definitions(stock):
     provider = {"name": "one", "model": "", "api_base": "", "api_key": "sk-one", "headers": {"x-team": "a"}}
     provider |= {"price": {"input": 1, "output": 2}, "context_tokens": 9000, "max_concurrency": 8}
-    declared = {"most": {"type": "integer", "default": 3}}
+    declared = {"most": {"type": "integer", "default": 3, "minimum": 0}}
     judge = {"name": "one", "kind": "llm_judge", "prompt": "Is {trace.output} under {most}?", "params": declared}
     code = {"name": "code", "kind": "code", "source": "def evaluate(trace, most):\n    return 1", "params": declared}
     webhook = {"name": "one", "url": "", "headers": {"x-team": "a"}, "services": ["tutor"], "kinds": ["drift"]}
