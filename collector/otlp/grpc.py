@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import Any
 
 import grpc
@@ -57,7 +58,9 @@ def grpc_receiver(ingest: Ingest, refusals: RefusalLog, admit: Admit) -> grpc.ai
             except Refused as refusal:
                 refusal.drop_frames()
                 refusals.record(str(refusal))
-                await context.abort(_CODES[type(refusal)], str(refusal), _details(refusal))
+                with suppress(grpc.aio.InternalError):  # gRPC itself has ended the call of an oversize message
+                    await context.abort(_CODES[type(refusal)], str(refusal), _details(refusal))
+                return b""
 
         # The same on the wire as a unary call, whose message would be read before its key was checked.
         handler: Any = grpc.stream_unary_rpc_method_handler(export)
