@@ -34,15 +34,10 @@ def ingest_and_score(product: type[Tracegrade], workload: Workload) -> tuple[flo
     """Seconds and CPU seconds, from the first request until every trace has its results."""
     bodies, expected = workload.batches(), len(workload.trace_ids) * len(TOOL_RULES)
     with product.running() as server:
-
-        def results() -> int:
-            summary = server.http.get("/api/v1/monitors/tools/summary").json()
-            return sum(each["scored"] + each["skipped"] for each in summary["evaluators"])
-
         server.post("/monitors", {"name": "tools", "interval_seconds": 1, "evaluators": TOOL_RULES})
         started, used = time.perf_counter(), cpu_seconds(server)
         send_all(bodies, partial(http_sender, server.port, PROTOBUF, {}), SENDERS)
-        wait_until(lambda: results() >= expected, "every trace to be scored", 0.25)
+        wait_until(lambda: server.results_of("tools") >= expected, "every trace to be scored", 0.25)
         return time.perf_counter() - started, cpu_seconds(server) - used
 
 

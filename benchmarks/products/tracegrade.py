@@ -73,6 +73,10 @@ class Tracegrade(Product):
     def post(self, path: str, body: Any) -> Any:
         return self.http.post(f"/api/v1{path}", json=body).raise_for_status().json()
 
+    def results_of(self, monitor: str) -> int:
+        summary = self.http.get(f"/api/v1/monitors/{monitor}/summary").json()
+        return sum(each["scored"] + each["skipped"] for each in summary["evaluators"])
+
     def finished_run(self, monitor: str) -> Any:
         def run() -> Any:
             return next(self.items(f"/monitors/{monitor}/runs"))
@@ -104,16 +108,16 @@ class TracegradeOnPostgres(Tracegrade):
     @contextmanager
     def serving(self) -> Iterator[None]:
         with running_postgres("fsync=on", "synchronous_commit=on") as new_database:
-            self._url = new_database()
-            with psycopg.connect(self._url) as connection:  # the database's memory counts too
+            self.database_url = new_database()
+            with psycopg.connect(self.database_url) as connection:  # the database's memory counts too
                 self.processes += psutil.Process(connection.info.backend_pid).parents()[:1]
             with super().serving():
                 yield
 
     def command(self) -> list[str]:
-        return [*super().command(), "--database-url", self._url]
+        return [*super().command(), "--database-url", self.database_url]
 
     def disk_bytes(self) -> int:
-        with psycopg.connect(self._url) as connection:
+        with psycopg.connect(self.database_url) as connection:
             [(size,)] = connection.execute("SELECT pg_database_size(current_database())")
         return int(size)
