@@ -218,10 +218,7 @@ def _apply_monitor(connection: Connection, wanted: MonitorDefinition, now: int) 
     before, (after, _) = found[0].definition, completed(connection, wanted)
     with suppress(Invalid):  # it may no longer fit an evaluator or a provider that has just been edited
         before, _ = completed(connection, before)  # a default that an upgrade added is no change
-    changed = {field: value for field, value in after if getattr(before, field) != value}
-    if set(before.filter.tags()) != set(after.filter.tags()):  # to Python, 1, 1.0 and True are all equal
-        changed["filter"] = after.filter
-    if not changed:
+    if not (changed := {field: getattr(after, field) for field in after.changes_from(before)}):
         return Change(kind="monitor", name=name, action="unchanged")
     earlier = latest_run(connection, found[0])
     run = edit_monitor(connection, name, MonitorEdit(**changed), now).last_run

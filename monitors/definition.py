@@ -10,6 +10,7 @@ from tracegrade.monitors.fields import Definition, Description, Name
 from tracegrade.store.times import Moment
 
 WITH_MODEL = " with "
+_DECIDES_RESULTS = ("start", "end", "filter", "sampling_rate", "evaluators")
 
 MonitorType = Literal["future", "past", "feedback"]
 Rate = Annotated[float, Field(gt=0, le=1)]
@@ -81,6 +82,16 @@ class MonitorDefinition(Definition):
         if not uses and known.data.get("type") != "feedback":
             raise ValueError("List should have at least 1 item: name an evaluator to run")
         return uses
+
+    def changes_from(self, before: "MonitorDefinition") -> list[str]:
+        """The fields that differ. To Python, 1, 1.0 and True are all equal, but to a filter they are not."""
+        has_other_tags = set(self.filter.tags()) != set(before.filter.tags())
+        return [
+            field for field, value in self if value != getattr(before, field) or (field == "filter" and has_other_tags)
+        ]
+
+    def scoring_changes_from(self, before: "MonitorDefinition") -> list[str]:
+        return [field for field in self.changes_from(before) if field in _DECIDES_RESULTS]
 
 
 class MonitorEdit(Definition):

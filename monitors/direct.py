@@ -58,7 +58,7 @@ class _PacedClient:
         return self.client.context_tokens
 
     async def complete(self, request: Request) -> Completion | Failure:
-        if (provider := self.client.provider).requests_per_minute or provider.tokens_per_minute:
+        if (provider := self.client.provider).has_rate_limit:
             tokens = estimate_tokens(request.prompt) + request.max_tokens
             await asyncio.sleep(await asyncio.to_thread(self.seconds_to_wait, provider, tokens))
         return await self.client.complete(request)

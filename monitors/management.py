@@ -4,35 +4,26 @@ from collections import Counter
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
-from sqlalchemy import Connection, exists, func, literal, select
+from sqlalchemy import Connection, func, select
 
 from tracegrade.collector.settling import last_settled_seq, last_trace_key
-from tracegrade.collector.tables import summaries
 from tracegrade.monitors.calibration.sources import note_sources
 from tracegrade.monitors.calibration.verdicts import keep_verdicts
 from tracegrade.monitors.checks import Check, resolve_checks
 from tracegrade.monitors.definition import MonitorDefinition, MonitorEdit
 from tracegrade.monitors.fields import choices, require_same_name, validated
-from tracegrade.monitors.monitor import (
-    Monitor,
-    monitor_from,
-    monitor_named,
-    retry_judges_now,
-    select_monitors,
-    update_monitor,
-)
+from tracegrade.monitors.judging.requeueing import follow_edit
+from tracegrade.monitors.monitor import Monitor, monitor_from, monitor_named, select_monitors, update_monitor
 from tracegrade.monitors.provider_health import HealthView, health_of
 from tracegrade.monitors.result_store import lock_revisions, replace_results
 from tracegrade.monitors.runs import Run, latest_run, start_over
 from tracegrade.monitors.spending import Budget, BudgetView, UsageView, usage_of_monitor
 from tracegrade.monitors.tables import Stage, monitors, pending_judgements, results
-from tracegrade.store.columns import AnyText
 from tracegrade.store.database import Database
 from tracegrade.store.errors import Conflict, Invalid
 from tracegrade.store.paging import Page, PageRequest, fetch_page
 from tracegrade.store.times import Timestamp
 
-_DECIDES_RESULTS = ("start", "end", "filter", "sampling_rate", "evaluators")
 _DELETE_BATCH = 3000
 
 
@@ -105,12 +96,9 @@ def edit_monitor(connection: Connection, name: str, edit: MonitorEdit, now: int)
     after, checks = completed(connection, validated(MonitorDefinition, merged))
     update_monitor(connection, monitor, definition=after.model_dump(mode="json"), version=monitor.version + 1)
 
-    if not monitor.is_feedback:
-        _follow_edit_in_queue(connection, monitor_named(connection, name), before, checks)
-    if after.daily_budget_usd > before.daily_budget_usd or after.daily_budget_calls > before.daily_budget_calls:
-        over = (pending_judgements.c.monitor_id == monitor.id, pending_judgements.c.stage == Stage.OVER_BUDGET)
-        connection.execute(pending_judgements.update().where(*over).values(stage=Stage.HELD, due_at=0))
-    changed = {field for field in _DECIDES_RESULTS if getattr(before, field) != getattr(after, field)}
+    note_sources(connection, monitor.id, after.evaluators)
+    follow_edit(connection, monitor_named(connection, name), before, checks)
+    changed = after.scoring_changes_from(before)
     has_new_start = "start" in changed and after.start is not None
     if has_new_start or (monitor.is_past and changed):
         start_over(connection, monitor, "edit", now)
@@ -139,52 +127,14 @@ def delete_monitor(database: Database, name: str, now: int) -> None:
             replace_results(connection, monitor.id, dict.fromkeys(lock_revisions(connection, keys), ()))
 
 
-def _follow_edit_in_queue(
-    connection: Connection, monitor: Monitor, before: MonitorDefinition, checks: list[Check]
-) -> None:
-    """What is still waiting in the queue is not yet scored, so it gets the checks that the monitor has now."""
-    queue = pending_judgements.c
-    own = queue.monitor_id == monitor.id
-    earlier = {use.name: use.level == "session" for use in before.evaluators}
-    kept = [queue[name] for name in ("monitor_id", "trace_key", "run_id", "revision", "start_time", "conversation")]
-    last_id = connection.scalar(select(func.max(queue.id))) or 0
-    conditions = list(monitor.conditions(connection).values())
-    may_be_narrower = any(getattr(before, field) != getattr(monitor.definition, field) for field in _DECIDES_RESULTS)
-    unchanged = []
-    for check in filter(lambda check: check.is_queued(in_conversation=True), checks):
-        on_conversations = check.level == "session"
-        if earlier.get(check.name) == on_conversations:
-            unchanged.append(check.name)
-            still = [summaries.c.sample < monitor.sample_limit(check.use), *([] if on_conversations else conditions)]
-            if may_be_narrower:
-                wanted = exists().where(summaries.c.trace_key == queue.trace_key, *still)
-                connection.execute(pending_judgements.delete().where(own, queue.evaluator == check.name, ~wanted))
-            continue
-        waiting = (
-            select(*kept, literal(check.name, AnyText), literal(0), literal(0), literal(int(Stage.NEW)))
-            .where(
-                own,
-                queue.stage == Stage.NEW,
-                queue.conversation.is_not(None) if on_conversations else queue.conversation.is_(None),
-            )
-            .where(queue.trace_key == summaries.c.trace_key, summaries.c.sample < monitor.sample_limit(check.use))
-            .distinct()
-        )
-        columns = [*kept, queue.evaluator, queue.due_at, queue.attempts, queue.stage]
-        connection.execute(pending_judgements.insert().from_select(columns, waiting))
-    connection.execute(pending_judgements.delete().where(own, queue.id <= last_id, queue.evaluator.not_in(unchanged)))
-    retry_judges_now(connection, monitor)
-
-
 def completed(connection: Connection, definition: MonitorDefinition) -> tuple[MonitorDefinition, list[Check]]:
     """The definition with its defaults filled in, and its checks."""
     if definition.start and definition.end and definition.start >= definition.end:
         raise Invalid("end", "Give an end that is after the start.")
     if definition.type == "feedback":
         bare = MonitorDefinition(name=definition.name, type="feedback")
-        for field in _DECIDES_RESULTS:
-            if getattr(definition, field) != getattr(bare, field):
-                raise Invalid(field, "A feedback monitor takes all feedback, and runs nothing. Remove this field.")
+        if given := definition.scoring_changes_from(bare):
+            raise Invalid(given[0], "A feedback monitor takes all feedback, and runs nothing. Remove this field.")
     checks = resolve_checks(connection, definition)
     names = [check.name for check in checks]
     for index, rule in enumerate(definition.alerts):

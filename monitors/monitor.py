@@ -1,5 +1,6 @@
 """A stored monitor, and which traces are its."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,9 +8,9 @@ from sqlalchemy import ColumnElement, Connection, and_, select
 
 from tracegrade.collector.tables import summaries
 from tracegrade.collector.tags import SAMPLE_RANGE
-from tracegrade.monitors.calibration.sources import note_sources
 from tracegrade.monitors.definition import EvaluatorUse, MonitorDefinition
 from tracegrade.monitors.tables import Stage, monitors, pending_judgements
+from tracegrade.store.bulk import one_of
 from tracegrade.store.errors import NotFound
 from tracegrade.store.times import TimeRange
 
@@ -84,12 +85,11 @@ def update_monitor(connection: Connection, monitor: Monitor, **values: Any) -> N
     connection.execute(monitors.update().where(monitors.c.id == monitor.id).values(**values))
 
 
-def retry_judges_now(connection: Connection, monitor: Monitor) -> None:
-    """An edit of a monitor or its provider may be the mend that failed judgements await, and may change the judge."""
-    if current := monitor_with_id(connection, monitor.id, lock=True):
-        note_sources(connection, current.id, current.definition.evaluators)
+def retry_failed_now(connection: Connection, monitor_ids: Collection[int]) -> None:
+    """An edit, or the end of an outage, may be the mend that failed judgements await."""
+    select_monitors(connection, one_of(monitors.c.id, monitor_ids), lock=True)
     queue = pending_judgements.c
-    waiting = (queue.monitor_id == monitor.id, queue.stage >= Stage.FAILED, queue.due_at > 0)
+    waiting = (one_of(queue.monitor_id, monitor_ids), queue.stage >= Stage.FAILED, queue.due_at > 0)
     connection.execute(pending_judgements.update().where(*waiting).values(due_at=0))
 
 

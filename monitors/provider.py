@@ -31,6 +31,10 @@ class ProviderSettings(BaseModel):
     price: Price | None = Field(None, description="In place of the model's list price.")
     context_tokens: int | None = Field(None, ge=512, le=10**8, description="In place of the model's listed size.")
 
+    @property
+    def has_rate_limit(self) -> bool:
+        return bool(self.requests_per_minute or self.tokens_per_minute)
+
     def address(self) -> tuple[str | None, ...]:
         """Where a secret would go."""
         return route_of(self.model), self.api_base, self.aws_region

@@ -3,7 +3,7 @@
 All three are in the database, so that they hold across workers and restarts, and monitors can show them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
@@ -12,7 +12,7 @@ from sqlalchemy import Connection, bindparam, select
 
 from tracegrade.evaluators.outcomes import Failure
 from tracegrade.monitors.definition import WITH_MODEL
-from tracegrade.monitors.monitor import monitors_using, retry_judges_now
+from tracegrade.monitors.monitor import monitors_using, retry_failed_now
 from tracegrade.monitors.provider import Provider
 from tracegrade.monitors.tables import provider_health
 from tracegrade.store.bulk import insert_rows
@@ -22,7 +22,6 @@ _FAILURES_BEFORE_A_REST = 5
 _SHORTEST_REST = 2 * SECOND
 _LONGEST_REST = 60 * SECOND
 _LONGEST_WAIT_IN_HAND = 30 * SECOND  # beyond it, an error is stored, so that those who poll are not kept waiting
-_LONGEST_RETRY_AFTER_SECONDS = 3600
 _BY_NAME = select(provider_health).where(provider_health.c.provider == bindparam("name"))
 
 
@@ -68,7 +67,7 @@ class Health:
         else:
             is_down = now - since > _LONGEST_REST
         rest = min(max((now - since) // 3, _SHORTEST_REST), _LONGEST_REST)
-        asked = int(min(failure.retry_after or 0, _LONGEST_RETRY_AFTER_SECONDS) * SECOND)
+        asked = int((failure.retry_after or 0) * SECOND)
         return replace(
             self,
             wait_until=max(self.wait_until, now + asked if asked else 0),
@@ -95,16 +94,15 @@ def health_of(connection: Connection, provider: str) -> Health:
     return Health(**row._mapping) if row else Health(provider)
 
 
-def record_calls(connection: Connection, provider: str, ends: Sequence[tuple[Failure | None, bool]], now: int) -> None:
-    """Each of `ends` is how a call failed, if it did, and whether that counts against the provider."""
+def record_calls(connection: Connection, provider: str, ends: Sequence[tuple[Failure | None, bool]], now: int) -> bool:
+    """Each of `ends` is how a call failed, if it did, and whether that counts. Returns whether a rest has ended."""
     if not any(failure for failure, _ in ends) and health_of(connection, provider).reason is None:
-        return
+        return False
     before = health = _locked(connection, provider)
     for failure, counts in ends:
         health = health.after(failure, counts, now)
     _save(connection, health)
-    if before.resting_until and not health.resting_until:
-        _catch_up(connection, provider)
+    return bool(before.resting_until) and not health.resting_until
 
 
 def claim_start(connection: Connection, provider: Provider, tokens: int, now: int) -> int:
@@ -130,16 +128,23 @@ def claim_trial(connection: Connection, provider: str, now: int) -> bool:
 
 def forget_trouble(connection: Connection, provider: str) -> None:
     """After an edit, or a test that worked."""
-    _catch_up(connection, provider)
+    catch_up(connection, [provider])
     name = provider_health.c.provider
     connection.execute(
         provider_health.delete().where((name == provider) | name.startswith(provider + WITH_MODEL, autoescape=True))
     )
 
 
-def _catch_up(connection: Connection, provider: str) -> None:
-    for monitor in monitors_using(connection, provider=provider.partition(WITH_MODEL)[0]):
-        retry_judges_now(connection, monitor)
+def catch_up(connection: Connection, providers: Iterable[str]) -> None:
+    """It locks monitors, so the transaction must not yet hold a provider's row: others lock those second."""
+    names = {provider.partition(WITH_MODEL)[0] for provider in providers}
+    retry_failed_now(connection, {user.id for name in names for user in monitors_using(connection, provider=name)})
+
+
+def lock_health(connection: Connection, providers: Iterable[str]) -> None:
+    """For a transaction that changes several. All take them in one order, so none deadlock."""
+    for provider in sorted(set(providers)):
+        _locked(connection, provider)
 
 
 def _locked(connection: Connection, provider: str) -> Health:

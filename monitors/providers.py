@@ -7,6 +7,7 @@ from pydantic import Field
 from sqlalchemy import Connection, select
 
 from tracegrade.evaluators.models import Price
+from tracegrade.monitors.calibration.sources import note_sources
 from tracegrade.monitors.fields import require_same_name
 from tracegrade.monitors.monitor import monitors_using, names_of
 from tracegrade.monitors.provider import NewProvider, Provider, ProviderEdit, ProviderSettings, route_of
@@ -78,11 +79,14 @@ def replace_provider(
         raise Invalid(left_out[0], "The stored one was encrypted under another secret. Give it again.") from None
     provider = NewProvider(**{**dict(edit), **kept, "name": name})
     connection.execute(providers.update().where(providers.c.name == name).values(**_stored(provider, vault)))
-    for user in (user for user in monitors_using(connection, provider=name) if user.name not in following):
+    forget_trouble(connection, name)  # which locks the monitors that use it
+    users = monitors_using(connection, provider=name)
+    for user in users:
+        note_sources(connection, user.id, user.definition.evaluators)
+    for user in (user for user in users if user.name not in following):
         uses = (use.params for use in user.definition.evaluators if use.params.get("provider") == name)
         if any(route_of(params.get("model") or edit.model) != route_of(edit.model) for params in uses):
             raise Invalid("model", f"Monitor '{user.name}' names a model of the present vendor. Edit it first.")
-    forget_trouble(connection, name)
     return get_provider(connection, name)
 
 

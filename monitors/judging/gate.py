@@ -17,7 +17,7 @@ from tracegrade.monitors.calling.client import LiteLlmClient
 from tracegrade.monitors.judging.ledger import WITHDRAWN, Call, EndedCall, Payer, admit_calls, record_ends
 from tracegrade.monitors.judging.verdict_cache import cache_key
 from tracegrade.monitors.provider import Provider
-from tracegrade.monitors.provider_health import Health, claim_start, claim_trial, health_of
+from tracegrade.monitors.provider_health import Health, catch_up, claim_start, claim_trial, health_of, lock_health
 from tracegrade.monitors.spending import Charge
 from tracegrade.store.database import Database
 from tracegrade.store.errors import StorageUnavailable
@@ -58,9 +58,10 @@ class CallGate:
         self._admissions = SharedCommits[Call, Completion | Failure | int](
             database, lambda connection, calls: admit_calls(connection, calls, clock())
         )
-        self._ends = SharedCommits[EndedCall, None](
+        self._ends = SharedCommits[EndedCall, bool](
             database, lambda connection, ends: record_ends(connection, ends, clock())
         )
+        self._recoveries = SharedCommits(database, _catch_up)
         self._starts = SharedCommits(database, self._claim_starts)
         self._trials = SharedCommits(database, self._claim_trials)
         self._asking: WeakValueDictionary[bytes, asyncio.Lock] = WeakValueDictionary()
@@ -111,23 +112,27 @@ class CallGate:
                 counts = client.telling_failure is not None and (
                     client.failures == client.telling_failure or reply.reason == "judge_rejected"
                 )
-                await self._ends.submit(EndedCall(call, day, reply, False, counts))  # before the slot's next call
+                await self._record(EndedCall(call, day, reply, False, counts))  # before the slot's next call
                 self._failed_at[provider.health_name] = time.monotonic()
                 return reply
         has_verdict = isinstance(reply, Completion) and request.has_verdict(reply)
-        await self._ends.submit(EndedCall(call, day, None if refusal else reply, has_verdict))
+        await self._record(EndedCall(call, day, None if refusal else reply, has_verdict))
         return reply
+
+    async def _record(self, end: EndedCall) -> None:
+        if await self._ends.submit(end):
+            await self._recoveries.submit(end.call.provider)
 
     async def _await_turn(self, provider: Provider, tokens: int, withdrawn: asyncio.Event) -> Failure | None:
         """Returns once the call may go, or with the reason why it may not."""
-        must_pace = is_limited = bool(provider.requests_per_minute or provider.tokens_per_minute)
+        must_pace = provider.has_rate_limit
         while not withdrawn.is_set():
             health, now = await self._health(provider.health_name), self._clock()
             if refusal := health.refusal(now):
                 return refusal
             if health.wait_until > now:
                 await self._sleep_until(health.wait_until, withdrawn)
-                must_pace = is_limited
+                must_pace = provider.has_rate_limit
             elif must_pace:
                 await self._sleep_until(await self._starts.submit((provider, tokens)), withdrawn)
                 must_pace = False
@@ -158,7 +163,14 @@ class CallGate:
         return Health(provider)
 
     def _claim_starts(self, connection: Connection, calls: Sequence[tuple[Provider, int]]) -> list[int]:
+        lock_health(connection, (provider.name for provider, _ in calls))
         return [claim_start(connection, provider, tokens, self._clock()) for provider, tokens in calls]
 
     def _claim_trials(self, connection: Connection, providers: Sequence[str]) -> list[bool]:
+        lock_health(connection, providers)
         return [claim_trial(connection, provider, self._clock()) for provider in providers]
+
+
+def _catch_up(connection: Connection, providers: Sequence[str]) -> list[None]:
+    catch_up(connection, providers)
+    return [None] * len(providers)

@@ -65,15 +65,19 @@ def admit_calls(connection: Connection, calls: Sequence[Call], now: int) -> list
     return answers
 
 
-def record_ends(connection: Connection, ends: Sequence[EndedCall], now: int) -> list[None]:
+def record_ends(connection: Connection, ends: Sequence[EndedCall], now: int) -> list[bool]:
+    """For each, whether its provider has now come out of a rest."""
     by_budget = grouped(ends, lambda end: (end.call.payer.monitor_id, end.day))
     paying = select_monitors(connection, one_of(monitors.c.id, {key[0] for key in by_budget}), lock=True)
     for (monitor_id, day), own in by_budget.items():
         if any(monitor.id == monitor_id for monitor in paying):
             settle_bills(connection, monitor_id, day, [_bill(end) for end in own])
-    for provider, own in grouped((end for end in ends if end.reply), lambda end: end.call.provider).items():
+    recovered = set()
+    by_provider = grouped((end for end in ends if end.reply), lambda end: end.call.provider)
+    for provider, own in sorted(by_provider.items()):  # one order, so no deadlock
         how = [(end.reply if isinstance(end.reply, Failure) else None, end.counts_against_provider) for end in own]
-        record_calls(connection, provider, how, now)
+        if record_calls(connection, provider, how, now):
+            recovered.add(provider)
     remember_verdicts(
         connection,
         [
@@ -82,7 +86,7 @@ def record_ends(connection: Connection, ends: Sequence[EndedCall], now: int) -> 
             if end.has_verdict and isinstance(end.reply, Completion)
         ],
     )
-    return [None] * len(ends)
+    return [end.call.provider in recovered for end in ends]
 
 
 def _bill(end: EndedCall) -> Bill:

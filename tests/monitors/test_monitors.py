@@ -222,3 +222,12 @@ def test_a_run_that_raises_holds_up_no_other_and_leaves_no_hole(rig, monkeypatch
     assert "ZeroDivisionError" in caplog.text
     rig.wait(30)
     assert len(rig.scores(trace.id)["items"]) == 2
+
+
+def test_a_past_monitor_runs_again_when_its_filter_goes_from_a_number_to_a_boolean(sqlite_rig):
+    sqlite_rig.settle(a_run(attributes={"beta": 1}), flagged := a_run(attributes={"beta": True}))
+    sqlite_rig.monitor(type="past", filter={"attributes": {"beta": 1}})
+    sqlite_rig.wait()
+    sqlite_rig.api.patch("/monitors/health", json={"filter": {"attributes": {"beta": True}}}).raise_for_status()
+    sqlite_rig.wait()
+    assert [item["trace_id"] for item in sqlite_rig.get("/monitors/health/scores")["items"]] == [flagged.id]

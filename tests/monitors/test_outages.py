@@ -1,15 +1,21 @@
 import threading
 from collections import Counter
+from contextlib import closing
 from itertools import pairwise
 
 import pytest
 
 from tests.monitors.test_costs import figures, settle_together, some_runs
 from tests.support.model_server import GOOD, Refusal, Reply
+from tests.support.rig import Rig
 from tests.support.server import Server, eventually
 from tests.support.spans import SECOND, a_run, export
-from tracegrade.evaluators.outcomes import Failure
+from tracegrade.evaluators.judge.client import Completion
+from tracegrade.evaluators.outcomes import Failure, Usage
+from tracegrade.monitors.judging.ledger import Call, EndedCall, Payer, record_ends
+from tracegrade.monitors.monitor import monitor_named
 from tracegrade.monitors.provider_health import Health
+from tracegrade.monitors.spending import Charge
 
 
 def health(rig):
@@ -167,3 +173,22 @@ def test_a_provider_that_works_between_its_rate_limits_is_never_down():
     for second in range(1, 200):
         state = state.after(limited, True, second * SECOND).after(None, False, second * SECOND)
         assert (state.view().state, state.wait_until) == ("ok", (second + 1) * SECOND)
+
+
+def test_the_call_that_ends_a_rest_waits_for_no_other_monitor(new_postgres_database, runner, model):
+    """Another worker may hold that monitor while it waits for the provider's row."""
+    with closing(Rig(new_postgres_database(), runner)) as rig:
+        judge = rig.judge(model)
+        for name in ("health", "other"):
+            rig.monitor(judge, name=name)
+        call = Call(Payer(rig.every_monitor()[0], 1, 1, False, False), "quality", b"key", Charge())
+        refused = EndedCall(call, 0, Failure("judge_rejected", "No.", can_pass=True), counts_against_provider=True)
+        with rig.database.write() as connection:
+            assert record_ends(connection, [refused], rig.now) == [False]
+        assert health(rig)["state"] == "down"
+
+        with rig.database.write() as another_worker:
+            monitor_named(another_worker, "other", lock=True)
+            with rig.database.write() as connection:
+                assert record_ends(connection, [EndedCall(call, 0, Completion(GOOD, Usage()))], rig.now) == [True]
+        assert health(rig)["state"] == "ok"
