@@ -16,9 +16,10 @@ from tracegrade.evaluators.judge.catalogue import JUDGES
 from tracegrade.evaluators.judge.needs import Need
 from tracegrade.evaluators.judge.spec import JudgeSpec
 from tracegrade.evaluators.rules.catalogue import RULES
+from tracegrade.evaluators.suggestions import choices
 from tracegrade.evaluators.targets import Level
 from tracegrade.monitors.tables import custom_evaluators, evaluator_versions
-from tracegrade.store.errors import NotFound
+from tracegrade.store.errors import Invalid, NotFound
 from tracegrade.store.paging import Page, PageRequest, fetch_page, page_by_name
 
 _BY_NAME = select(custom_evaluators).where(custom_evaluators.c.name == bindparam("name"))
@@ -49,6 +50,10 @@ class Entry:
     @property
     def levels(self) -> tuple[Level, ...]:
         return self.spec.levels if isinstance(self.spec, type) else (self.spec.level,)
+
+    @property
+    def runs_at(self) -> str:
+        return f"'{self.name}' runs at the level {' or '.join(self.levels)}."
 
     @property
     def only_for_suites(self) -> bool:
@@ -89,8 +94,9 @@ def all_entries(connection: Connection) -> list[Entry]:
     return list((_built_in() | custom).values())
 
 
-def evaluator_names(connection: Connection) -> list[str]:
-    return [entry.name for entry in all_entries(connection)]
+def unknown_evaluator(connection: Connection, name: str) -> Invalid:
+    mend = choices(name, (entry.name for entry in all_entries(connection)))
+    return Invalid("evaluator", f"There is no evaluator named '{name}'. {mend}")
 
 
 def list_evaluators(connection: Connection, page: PageRequest) -> Page[Evaluator]:

@@ -12,10 +12,11 @@ from tracegrade.evaluators.evaluator import Rule
 from tracegrade.evaluators.judge.judge import Judge
 from tracegrade.evaluators.judge.spec import JudgeParams, JudgeSpec
 from tracegrade.evaluators.outcomes import Outcome, Skip
+from tracegrade.evaluators.suggestions import choices
 from tracegrade.evaluators.targets import Level, Target, targets
-from tracegrade.monitors.catalogue import Entry, evaluator_names, find_entry
+from tracegrade.monitors.catalogue import Entry, find_entry, unknown_evaluator
 from tracegrade.monitors.definition import EvaluatorUse, MonitorDefinition
-from tracegrade.monitors.fields import choices, validated
+from tracegrade.monitors.fields import inside, validated
 from tracegrade.monitors.provider import NewProvider, Provider, ProviderSettings, route_of
 from tracegrade.monitors.providers import find_provider, provider_names
 from tracegrade.store.errors import Invalid
@@ -95,21 +96,22 @@ def resolve_checks(connection: Connection, definition: MonitorDefinition) -> lis
 def resolve_uses(connection: Connection, uses: Sequence[EvaluatorUse], field: str, *, has_case: bool) -> list[Check]:
     checks: dict[str, Check] = {}
     for index, use in enumerate(uses):
-        try:
+        with inside(f"{field}[{index}]"):
             check = resolve_check(connection, use)
             if not has_case and (lack := check.needs_case()):
                 raise Invalid(*lack)
             if checks.setdefault(check.name, check) is not check:
                 raise Invalid("name", f"Two evaluators are called '{check.name}'. Give this one a name of its own.")
-        except Invalid as invalid:
-            raise Invalid(f"{field}[{index}].{invalid.field}", invalid.message) from None
     return list(checks.values())
 
 
 def resolve_check(connection: Connection, use: EvaluatorUse) -> Check:
     if (entry := find_entry(connection, use.evaluator)) is None:
-        mend = choices(use.evaluator, evaluator_names(connection))
-        raise Invalid("evaluator", f"There is no evaluator named '{use.evaluator}'. {mend}")
+        raise unknown_evaluator(connection, use.evaluator)
+    return check_of(connection, entry, use)
+
+
+def check_of(connection: Connection, entry: Entry, use: EvaluatorUse) -> Check:
     name, level, spec = use.name or entry.name, _level(use, entry), entry.spec
     params = validated(entry.params_model, use.params, "params")
     # The defaults of an evaluator's own params stay with it, so that an edit of the evaluator can change them.
@@ -130,7 +132,7 @@ def resolve_check(connection: Connection, use: EvaluatorUse) -> Check:
 def _level(use: EvaluatorUse, entry: Entry) -> Level:
     level = use.level or ("agent" if use.agents and "agent" in entry.levels else entry.levels[0])
     if level not in entry.levels:
-        raise Invalid("level", f"'{entry.name}' runs at the level {' or '.join(entry.levels)}.")
+        raise Invalid("level", entry.runs_at)
     if use.agents and level not in ("agent", "llm"):
         raise Invalid("agents", "This needs the agent or llm level. To choose whole traces by agent, use filter.agent.")
     return level

@@ -2,11 +2,11 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, StringConstraints, ValidationInfo, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from tracegrade.collector.filters import TraceFilter
 from tracegrade.evaluators.targets import Level
-from tracegrade.monitors.fields import Definition, Description, Name
+from tracegrade.monitors.fields import Definition, Description, Label, Name
 from tracegrade.store.times import Moment
 
 WITH_MODEL = " with "
@@ -17,7 +17,6 @@ Rate = Annotated[float, Field(gt=0, le=1)]
 Interval = Annotated[float, Field(ge=1, le=31 * 86400)]
 Dollars = Annotated[float, Field(gt=0, le=1_000_000)]
 Calls = Annotated[int, Field(ge=1, le=10**9)]
-Label = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=256)]
 
 
 class EvaluatorUse(Definition):

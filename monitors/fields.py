@@ -1,21 +1,45 @@
 """What the stored definitions share: names, strictness, and errors that point at a field."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from difflib import get_close_matches
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    SecretStr,
+    StringConstraints,
+    ValidationError,
+    WithJsonSchema,
+    field_validator,
+    model_validator,
+)
 from pydantic_core import to_json
 
+from tracegrade.evaluators.suggestions import choices
 from tracegrade.store.errors import Invalid
 
 Model = TypeVar("Model", bound=BaseModel)
 
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$", max_length=128)]
 Description = Annotated[str, StringConstraints(max_length=2000)]
+Label = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=256)]
+HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{1,128}$")]
 
 _MOST_FIELDS = 200
+_TRACE_ID = "^[0-9a-fA-F]{32}$"
+
+
+def _trace_id(text: str) -> str:
+    if not re.fullmatch(_TRACE_ID, text):
+        raise ValueError("A trace id is 32 hex digits")
+    return text.lower()
+
+
+TraceId = Annotated[str, AfterValidator(_trace_id), WithJsonSchema({"type": "string", "pattern": _TRACE_ID})]
 
 
 def with_few_fields(data: Any) -> Any:
@@ -53,6 +77,15 @@ def validated(model: type[Model], data: Mapping[str, Any], at: str = "") -> Mode
         raise Invalid(field_path((*([at] if at else []), *first["loc"])), mend(first, known)) from None
 
 
+@contextmanager
+def inside(field: str) -> Iterator[None]:
+    """An `Invalid` that is raised here is about a part of this field."""
+    try:
+        yield
+    except Invalid as invalid:
+        raise Invalid(field_path((field, invalid.field)), invalid.message) from None
+
+
 def field_path(location: Sequence[str | int]) -> str:
     return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in location).lstrip(".")
 
@@ -71,13 +104,12 @@ def mend(error: Mapping[str, Any], known_fields: Iterable[str] = ()) -> str:
     return str(error["msg"]).removeprefix("Value error, ").rstrip(".") + "."
 
 
-def choices(wrong: str, known: Iterable[str]) -> str:
-    names = sorted(known)
-    if close := get_close_matches(wrong, names, n=1):
-        return f"Did you mean '{close[0]}'?"
-    return f"Choose from: {', '.join(names[:30])}." if names else ""
-
-
 def require_same_name(given: str | None, name: str) -> None:
     if given not in (None, name):
         raise Invalid("name", f"A name cannot be changed. Leave it out, or give '{name}'.")
+
+
+def require_header_value(secret: SecretStr) -> None:
+    text = secret.get_secret_value()
+    if not (text.isascii() and text.isprintable()) or text != text.strip():
+        raise ValueError("Give printable ASCII, with no line break and no space at either end")

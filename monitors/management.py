@@ -7,11 +7,12 @@ from pydantic import BaseModel, Field
 from sqlalchemy import Connection, func, select
 
 from tracegrade.collector.settling import last_settled_seq, last_trace_key
+from tracegrade.evaluators.suggestions import choices
 from tracegrade.monitors.calibration.sources import note_sources
 from tracegrade.monitors.calibration.verdicts import keep_verdicts
 from tracegrade.monitors.checks import Check, resolve_checks
 from tracegrade.monitors.definition import MonitorDefinition, MonitorEdit
-from tracegrade.monitors.fields import choices, require_same_name, validated
+from tracegrade.monitors.fields import require_same_name, validated
 from tracegrade.monitors.judging.requeueing import follow_edit
 from tracegrade.monitors.monitor import Monitor, monitor_from, monitor_named, select_monitors, update_monitor
 from tracegrade.monitors.provider_health import HealthView, health_of

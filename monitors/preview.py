@@ -8,13 +8,13 @@ from pydantic import BaseModel, Field
 from tracegrade.collector.chunk_store import TraceLoader
 from tracegrade.collector.lookup import read_trace
 from tracegrade.evaluators.targets import Level, Target
-from tracegrade.monitors.calibration.drafts import draft_check, draft_spec
 from tracegrade.monitors.catalogue import entry_named
 from tracegrade.monitors.checks import Check
 from tracegrade.monitors.custom_evaluators import EvaluatorEdit
-from tracegrade.monitors.definition import EvaluatorUse, Label
+from tracegrade.monitors.definition import EvaluatorUse
 from tracegrade.monitors.direct import DirectEvaluation
-from tracegrade.monitors.fields import Definition
+from tracegrade.monitors.drafts import check_to_try, draft_entry
+from tracegrade.monitors.fields import Definition, Label
 from tracegrade.monitors.result import Finding, finding_fields
 from tracegrade.monitors.subjects import targets_of
 from tracegrade.store.database import Database
@@ -44,15 +44,13 @@ async def preview(
     """With a `DraftPreviewRequest`, `name` is only what its outcomes are called."""
 
     def prepare() -> tuple[Check, list[Target]]:
-        spec = None
+        draft = None
         if isinstance(request, DraftPreviewRequest):
-            spec = draft_spec(request.draft, request.level or "trace")
-        else:
-            with database.read() as connection:
-                entry_named(connection, name)
-        use = EvaluatorUse(evaluator=name, **request.model_dump(exclude={"trace_id", "draft"}))
-        check = draft_check(database, use, spec)
+            draft = draft_entry(name, request.draft, request.level or "trace")
         with database.read() as connection:
+            entry = draft or entry_named(connection, name)
+            use = EvaluatorUse(evaluator=name, **request.model_dump(exclude={"trace_id", "draft"}))
+            check = check_to_try(connection, entry, use)
             stored, trace = read_trace(connection, loader, request.trace_id)
             return check, targets_of(connection, loader, check, stored.key, trace)[:_MAX_TARGETS]
 

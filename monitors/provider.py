@@ -1,12 +1,12 @@
 """A provider: where a judge's model is, its limits and prices, and the key to it."""
 
-from typing import Annotated, Any, Self
+from typing import Any, Self
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, Field, SecretStr, StringConstraints, field_validator, model_validator
+from pydantic import BaseModel, Field, SecretStr, field_validator, model_validator
 
 from tracegrade.evaluators.models import Price, model_facts
-from tracegrade.monitors.fields import Definition, Name
+from tracegrade.monitors.fields import Definition, HeaderName, Name, require_header_value
 from tracegrade.store.errors import Invalid
 
 # The litellm routes that can be held to the credentials they are given. Others also look for
@@ -17,7 +17,6 @@ ROUTES_WITH_OWN_ADDRESS = (
 )
 OLLAMA_ROUTES = ("ollama", "ollama_chat")
 _OLLAMA_CONTEXT_TOKENS = 8192  # Ollama takes memory for all that is asked of it, so not the model's listed size
-_HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{1,128}$")]
 
 
 class ProviderSettings(BaseModel):
@@ -52,7 +51,7 @@ class Credentials(Definition):
     """Write-only. Each that is left out of a PUT stays."""
 
     api_key: SecretStr | None = Field(None, max_length=16_000, description="Write-only. Left out of a PUT, it stays.")
-    headers: dict[_HeaderName, SecretStr] = Field(
+    headers: dict[HeaderName, SecretStr] = Field(
         default_factory=dict, max_length=32, description="Write-only, likewise."
     )
     aws_access_key_id: SecretStr | None = Field(None, max_length=128, description="For Bedrock. Write-only.")
@@ -63,10 +62,10 @@ class Credentials(Definition):
     @classmethod
     def _fits_in_a_header(cls, secret: Any) -> Any:
         for value in secret.values() if isinstance(secret, dict) else filter(None, [secret]):
-            text = value.get_secret_value()
-            if not (text.isascii() and text.isprintable()) or text != text.strip():
-                raise ValueError("Give printable ASCII, with no line break and no space at either end")
-            if text.startswith(("os.environ/", "oidc/")):  # litellm would look these up on the server
+            require_header_value(value)
+            if value.get_secret_value().startswith(
+                ("os.environ/", "oidc/")
+            ):  # litellm would look these up on the server
                 raise ValueError("Give the value itself, not a reference to the server's environment")
         return secret
 

@@ -2,13 +2,12 @@
 
 from typing import Annotated
 
-from pydantic import Field, StringConstraints
+from pydantic import Field
 
-from tracegrade.monitors.definition import Label, Uses
-from tracegrade.monitors.fields import Definition, Name
+from tracegrade.monitors.definition import Uses
+from tracegrade.monitors.fields import Definition, Label, Name, TraceId
 
 PassRate = Annotated[float, Field(ge=0, le=1)]
-TraceId = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{32}$")]
 
 
 class Commit(Definition):

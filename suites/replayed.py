@@ -2,8 +2,8 @@
 
 from pydantic import BaseModel, Field
 
-from tracegrade.monitors.definition import Label, Uses
-from tracegrade.monitors.fields import Definition
+from tracegrade.monitors.definition import Uses
+from tracegrade.monitors.fields import Definition, Label
 from tracegrade.suites.evalsets.model import Turn
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any, NamedTuple, get_args, get_origin
 
-from tracegrade.evaluators.judge.placeholder import members, present
 from tracegrade.evaluators.targets import Level
+from tracegrade.evaluators.views.members import members, present
 from tracegrade.evaluators.views.scope import ROOTS
 
 

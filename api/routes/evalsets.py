@@ -6,8 +6,7 @@ from fastapi import APIRouter, Body, Depends, Path, Query, Request, Response
 from pydantic import Field
 
 from tracegrade.api.context import Server
-from tracegrade.monitors.definition import Label
-from tracegrade.monitors.fields import Definition, Name, require_same_name
+from tracegrade.monitors.fields import Definition, Label, Name, require_same_name
 from tracegrade.store.errors import Invalid
 from tracegrade.store.paging import Page, PageRequest
 from tracegrade.suites.evalsets import storage

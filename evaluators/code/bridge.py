@@ -11,7 +11,7 @@ from uuid import UUID
 
 from pydantic_monty import ClassInstance, ClassType
 
-from tracegrade.evaluators.judge.placeholder import members, present
+from tracegrade.evaluators.views.members import members, present
 from tracegrade.evaluators.views.spans import Lacking
 
 MAX_OBJECTS = 300_000  # this process holds each one until the result is in, outside the sandbox's memory limit

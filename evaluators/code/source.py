@@ -5,8 +5,6 @@ from collections.abc import Collection
 
 from tracegrade.evaluators.evaluator import Unusable
 
-MAX_CHARACTERS = 50_000
-
 
 def unusable(line: int | None, message: str) -> Unusable:
     return Unusable("source", f"Line {line}: {message}" if line else message)
@@ -49,8 +47,6 @@ class Source:
 
 
 def _parse(text: str) -> ast.Module:
-    if len(text) > MAX_CHARACTERS:
-        raise unusable(None, f"The source has {len(text):,} characters. The limit is {MAX_CHARACTERS:,}.")
     try:
         return ast.parse(text)
     except SyntaxError as error:

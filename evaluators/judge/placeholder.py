@@ -5,16 +5,14 @@ when the judge is saved, and only checked steps are followed.
 """
 
 import ast
-import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
-from difflib import get_close_matches
-from functools import cache
-from types import NoneType, UnionType
-from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
+from typing import Any, NamedTuple, get_args, get_origin
 
 from tracegrade.evaluators.evaluator import Unusable
+from tracegrade.evaluators.suggestions import choices
 from tracegrade.evaluators.views.cutting import NOTHING
+from tracegrade.evaluators.views.members import Member, members, present
 
 _ALLOWED = 'A placeholder holds only attributes, indexes such as [0] or ["key"], and listed methods.'
 
@@ -22,11 +20,6 @@ _ALLOWED = 'A placeholder holds only attributes, indexes such as [0] or ["key"],
 class TemplateError(Unusable):
     def __init__(self, message: str) -> None:
         super().__init__("prompt", message)
-
-
-class _Member(NamedTuple):
-    type: Any
-    parameters: dict[str, Any] | None  # a method's, with their types; None for an attribute
 
 
 class _Step(NamedTuple):
@@ -70,26 +63,12 @@ def parse_placeholder(source: str, roots: Mapping[str, type]) -> Placeholder:
     return Placeholder(root, tuple(steps))
 
 
-@cache
-def members(view: Any) -> dict[str, _Member]:
-    if not (inspect.isclass(view) and view.__module__.startswith("tracegrade.")) or issubclass(view, str):
-        return {}
-    found = {name: _Member(hint, None) for name, hint in get_type_hints(view).items()}
-    for name, member in inspect.getmembers(view):
-        if isinstance(member, property):
-            found[name] = _Member(get_type_hints(member.fget)["return"], None)
-        elif inspect.isfunction(member) and not name.startswith("_"):
-            hints = get_type_hints(member)
-            found[name] = _Member(hints.pop("return"), hints)
-    return {name: member for name, member in found.items() if not name.startswith("_")}
-
-
 def _follow(node: ast.expr, roots: Mapping[str, type], steps: list[_Step]) -> tuple[str, Any]:
     """Append the steps of `node`, and return its root's name and its own type."""
     match node:
         case ast.Name(id=name):
             if name not in roots:
-                raise TemplateError(f"'{name}' is unknown at this level. {_choices(name, roots)}")
+                raise TemplateError(f"'{name}' is unknown at this level. {choices(name, roots)}")
             return name, roots[name]
         case ast.Subscript(value=owner, slice=index):
             root, owner_type = _follow(owner, roots, steps)
@@ -111,7 +90,7 @@ def _follow(node: ast.expr, roots: Mapping[str, type], steps: list[_Step]) -> tu
     raise TemplateError(_ALLOWED)
 
 
-def _arguments(node: ast.expr, name: str, member: _Member) -> dict[str, Any] | None:
+def _arguments(node: ast.expr, name: str, member: Member) -> dict[str, Any] | None:
     if not isinstance(node, ast.Call):
         if member.parameters is not None:
             raise TemplateError(f"'{name}' is a method: write {name}().")
@@ -136,19 +115,10 @@ def _literal(node: ast.expr) -> Any:
     raise TemplateError(_ALLOWED)
 
 
-def present(hint: Any) -> Any:
-    return next(arm for arm in get_args(hint) if arm is not NoneType) if isinstance(hint, UnionType) else hint
-
-
 def _alternatives(name: str, owner_type: Any) -> str:
     if get_origin(owner_type) is list:
         return "It is a list: take one item first, as in [0] or [-1]."
     if owner_type is Any:
         return f'It is the application\'s own data: write ["{name}"].'
-    known = {key + ("" if member.parameters is None else "()"): None for key, member in members(owner_type).items()}
-    return _choices(name, known) if known else "It is a plain value."
-
-
-def _choices(name: str, known: Mapping[str, Any]) -> str:
-    close = get_close_matches(name, known, n=1)
-    return f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(sorted(known))}."
+    known = [key + ("" if member.parameters is None else "()") for key, member in members(owner_type).items()]
+    return choices(name, known) if known else "It is a plain value."

@@ -12,9 +12,9 @@ from tracegrade.collector.tables import traces
 from tracegrade.evaluators.targets import Level, Target
 from tracegrade.monitors.calibration.tables import labels, result_sources
 from tracegrade.monitors.calibration.verdicts import keep_verdicts_on
-from tracegrade.monitors.catalogue import Entry, evaluator_names, find_entry
-from tracegrade.monitors.feedback.subject import AMBIGUOUS, Subject, TraceId, latest_turns
-from tracegrade.monitors.fields import choices
+from tracegrade.monitors.catalogue import Entry, find_entry, unknown_evaluator
+from tracegrade.monitors.feedback.subject import AMBIGUOUS, Subject, latest_turns
+from tracegrade.monitors.fields import TraceId
 from tracegrade.monitors.tables import monitors
 from tracegrade.store.bulk import insert_rows
 from tracegrade.store.columns import MAX_INTEGER
@@ -124,19 +124,17 @@ def _evaluator(connection: Connection, new: NewLabel) -> Entry:
         return entry
     if new.monitor is not None:
         raise Invalid("monitor", f"No monitor named '{new.monitor}' has an evaluator called '{new.evaluator}'.")
-    mend = choices(new.evaluator, evaluator_names(connection))
-    raise Invalid("evaluator", f"There is no evaluator named '{new.evaluator}'. {mend}")
+    raise unknown_evaluator(connection, new.evaluator)
 
 
 def _level(entry: Entry, new: NewLabel, fitting: tuple[Level, ...]) -> Level:
     for level in entry.levels:
         if level in fitting and new.level in (None, level):
             return level
-    runs_at = f"'{entry.name}' runs at the level {' or '.join(entry.levels)}."
     if new.level not in (None, *entry.levels):
-        raise Invalid("level", runs_at)
+        raise Invalid("level", entry.runs_at)
     mend = "Only an agent run or an LLM call has a span_id, and only a conversation a session_id."
-    raise Invalid("session_id" if new.session_id else "span_id", f"{runs_at} {mend}")
+    raise Invalid("session_id" if new.session_id else "span_id", f"{entry.runs_at} {mend}")
 
 
 def _target(entry: Entry, new: NewLabel, trace: Trace) -> tuple[Level, Target]:

@@ -14,14 +14,14 @@ from tracegrade.collector.chunk_store import TraceLoader, batch_length
 from tracegrade.collector.tables import traces
 from tracegrade.evaluators.outcomes import Outcome, Usage
 from tracegrade.evaluators.targets import Level, Target
-from tracegrade.monitors.calibration.drafts import draft_check, draft_spec
 from tracegrade.monitors.calibration.labels import StoredLabel, label_in
 from tracegrade.monitors.calibration.report import Report, Setup, labels_of, report, verdicts_by_setup
 from tracegrade.monitors.catalogue import Entry, entry_named
-from tracegrade.monitors.checks import Check, JudgeCheck, resolve_check
+from tracegrade.monitors.checks import Check, JudgeCheck, check_of
 from tracegrade.monitors.custom_evaluators import EvaluatorEdit
 from tracegrade.monitors.definition import Dollars, EvaluatorUse
 from tracegrade.monitors.direct import DirectEvaluation
+from tracegrade.monitors.drafts import check_to_try, draft_entry
 from tracegrade.monitors.estimate import Cost, calls_for, cost_of
 from tracegrade.monitors.fields import Definition, require_same_name
 from tracegrade.monitors.monitor import monitors_using
@@ -139,19 +139,19 @@ def _checks(database: Database, name: str, request: TrialRequest) -> tuple[Check
         in_use = _use_in_a_monitor(connection, name, request.monitor)
     level: Level = (in_use and in_use.level) or entry.levels[0]
     inherited = in_use.params if in_use else {}
-    spec = draft_spec(request.draft, level) if request.draft else None
-    if request.draft and spec:
+    draft = entry
+    if request.draft:
+        draft = draft_entry(name, request.draft, level)
         require_same_name(request.draft.name, name)
-        if spec.level != level:
+        if level not in draft.levels:
             raise Invalid("draft.level", f"The labels are for the level {level}, so the draft must be too.")
     # Another provider brings its own model.
     base = {key: value for key, value in inherited.items() if key != "model" or "provider" not in request.params}
-    tried = _known_to(Entry(name, 0, False, spec) if spec else entry, base) | request.params
+    tried = _known_to(draft, base) | request.params
     use = EvaluatorUse(evaluator=name, level=level, params=tried)
-    draft = draft_check(database, use, spec)
     with database.read() as connection:
         as_it_is = use.model_copy(update={"params": inherited if in_use else _known_to(entry, request.params)})
-        return draft, resolve_check(connection, as_it_is)
+        return check_to_try(connection, draft, use), check_of(connection, entry, as_it_is)
 
 
 def _use_in_a_monitor(connection: Connection, name: str, wanted: str | None) -> EvaluatorUse | None:

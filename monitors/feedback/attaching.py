@@ -54,7 +54,7 @@ def rewrite_results(connection: Connection, monitor_id: int, trace_keys: Collect
         return
     found = connection.execute(select(summaries).where(one_of(summaries.c.trace_key, keys)))
     summary_of = {summary.trace_key: summary for summary in found}
-    wanted = [_result(row, vote, summary_of[row.trace_key]) for row, vote in _votes_without_repeats(connection, keys)]
+    wanted = [_result(row, vote, summary_of[row.trace_key]) for row, vote in _drop_repeats(connection, keys)]
     columns = [results.c[name] for name in ResultRow._fields]
     # The "+ 0" keeps SQLite on the index by trace.
     own = select(results.c.id, *columns).where(
@@ -79,8 +79,8 @@ def _place(vote: Vote, candidates: list[Any]) -> dict[str, Any]:
     return {"state": state, "trace_key": None, "start_time": None, "conversation": None}
 
 
-def _votes_without_repeats(connection: Connection, trace_keys: Collection[int]) -> list[tuple[Any, Vote]]:
-    """One conversation can be named with its service or without, which shows only once both posts have found it."""
+def _drop_repeats(connection: Connection, trace_keys: Collection[int]) -> list[tuple[Any, Vote]]:
+    """Returns the rest. Two posts may name one conversation in two ways, which shows only once both have found it."""
     query = select(feedback).where(one_of(feedback.c.trace_key, trace_keys))
     rows = connection.execute(query.order_by(feedback.c.posted_at, feedback.c.id)).all()
     latest = {(row.trace_key, vote.ballot): (row, vote) for row in rows for vote in [Vote(**row.posted)]}

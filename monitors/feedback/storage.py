@@ -12,9 +12,10 @@ from tracegrade.collector.tables import settle_counter, traces
 from tracegrade.collector.tags import tag
 from tracegrade.monitors.definition import MonitorDefinition
 from tracegrade.monitors.feedback.attaching import State, attach, rewrite_results
-from tracegrade.monitors.feedback.subject import AMBIGUOUS, TraceId
+from tracegrade.monitors.feedback.subject import AMBIGUOUS
 from tracegrade.monitors.feedback.tables import feedback
 from tracegrade.monitors.feedback.vote import Vote
+from tracegrade.monitors.fields import TraceId, inside
 from tracegrade.monitors.management import create_monitor
 from tracegrade.monitors.monitor import Monitor, monitor_named, monitor_with_id, select_monitors, update_monitor
 from tracegrade.store.bulk import one_of
@@ -50,13 +51,11 @@ def post_feedback(connection: Connection, vote: Vote, now: int) -> Feedback:
     return post_votes(connection, [vote], now, place="")[0]
 
 
-def post_votes(connection: Connection, votes: Sequence[Vote], now: int, place: str = "items[{}].") -> list[Feedback]:
-    """All or none. `place` is what comes before a field's name in an error."""
+def post_votes(connection: Connection, votes: Sequence[Vote], now: int, place: str = "items[{}]") -> list[Feedback]:
+    """All or none. `place` is where an error says that a vote is."""
     for index, vote in enumerate(votes):
-        try:
+        with inside(place.format(index)):
             vote.check()
-        except Invalid as invalid:
-            raise Invalid(place.format(index) + invalid.field, invalid.message) from None
     monitor = _locked_monitor(connection, now)
     ids = _store(connection, monitor, votes, now)
     of_subjects = one_of(feedback.c.subject, {vote.subject for vote in votes})
@@ -69,11 +68,12 @@ def post_votes(connection: Connection, votes: Sequence[Vote], now: int, place: s
     by_ballot = {view.ballot: view for view in by_identity.values()}
     views = [by_identity.get(vote.identity) or by_ballot[vote.ballot] for vote in votes]
     for index, view in enumerate(views):
-        if view.subject in full:
-            field = "trace_id" if view.trace_id else "session_id"
-            raise Invalid(place.format(index) + field, f"It may have at most {MOST_ON_A_SUBJECT:,} votes.")
-        if view.state == "ambiguous":
-            raise Invalid(place.format(index) + "service", AMBIGUOUS)
+        with inside(place.format(index)):
+            if view.subject in full:
+                field = "trace_id" if view.trace_id else "session_id"
+                raise Invalid(field, f"It may have at most {MOST_ON_A_SUBJECT:,} votes.")
+            if view.state == "ambiguous":
+                raise Invalid("service", AMBIGUOUS)
     return views
 
 

@@ -1,15 +1,15 @@
 """The trace or conversation that a piece of feedback or a label is about."""
 
-from typing import Annotated, Any
+from typing import Any
 
 from msgspec import msgpack
-from pydantic import AfterValidator, Field
+from pydantic import Field
 from sqlalchemy import Connection, func, select
 
 from tracegrade.collector.summary import Listing
 from tracegrade.collector.tables import summaries, trace_tags
 from tracegrade.collector.tags import tag
-from tracegrade.monitors.fields import Definition
+from tracegrade.monitors.fields import Definition, TraceId
 from tracegrade.store.errors import Invalid
 
 AMBIGUOUS = (
@@ -17,16 +17,6 @@ AMBIGUOUS = (
 )
 
 _LATEST_TURNS = 100
-_HEX_DIGITS = frozenset("0123456789abcdef")
-
-
-def _trace_id(text: str) -> str:
-    if len(text) != 32 or not _HEX_DIGITS.issuperset(text.lower()):
-        raise ValueError("A trace id is 32 hex digits")
-    return text.lower()
-
-
-TraceId = Annotated[str, AfterValidator(_trace_id)]
 
 
 class Subject(Definition):

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 import httpx
-from pydantic import BaseModel, Field, SecretStr, StringConstraints, field_validator
+from pydantic import BaseModel, Field, SecretStr, field_validator
 from sqlalchemy import ColumnElement, Connection, Table, select
 
-from tracegrade.monitors.fields import Definition, Name, require_same_name
+from tracegrade.monitors.fields import Definition, HeaderName, Name, require_header_value, require_same_name
 from tracegrade.monitors.webhooks.address import require_allowed
 from tracegrade.monitors.webhooks.posting import Reply
 from tracegrade.store.errors import Conflict, Invalid, NotFound
@@ -19,14 +19,13 @@ UNREADABLE = Reply("Its URL was encrypted under another secret key. Give it agai
 
 _LEASE = MINUTE  # well over a POST's deadline. After it, the work of a sender that died is taken up again
 _OWN_HEADERS = ("host", "connection", "transfer-encoding", "content-length", "content-type", "content-encoding")
-_HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{1,128}$")]
 _HeaderValue = Annotated[SecretStr, Field(max_length=16_000)]
 
 
 class EndpointEdit(Definition):
     name: Name | None = None
     url: SecretStr | None = Field(None, max_length=2000, description="Write-only. Left out of a PUT, it stays.")
-    headers: dict[_HeaderName, _HeaderValue] = Field(default_factory=dict, max_length=32, description="Likewise.")
+    headers: dict[HeaderName, _HeaderValue] = Field(default_factory=dict, max_length=32, description="Likewise.")
 
     @field_validator("url")
     @classmethod
@@ -50,8 +49,7 @@ class EndpointEdit(Definition):
         for name, secret in headers.items():
             if name.lower() in _OWN_HEADERS or name.lower().startswith("webhook-"):
                 raise ValueError(f"Tracegrade sets {name} itself. Remove it")
-            if not ((text := secret.get_secret_value()).isascii() and text.isprintable()) or text != text.strip():
-                raise ValueError("Give printable ASCII, with no line break and no space at either end")
+            require_header_value(secret)
         return headers
 
     def given_secrets(self) -> dict[str, Any]:

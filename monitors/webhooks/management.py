@@ -1,12 +1,12 @@
 """Stored webhooks. The URL, headers and signing secret go in, are encrypted, and never come out."""
 
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel, Field, SecretStr, StringConstraints, field_validator
+from pydantic import BaseModel, Field, SecretStr, field_validator
 from sqlalchemy import Connection, func, select
 
 from tracegrade.monitors.alerts.alert import Kind
-from tracegrade.monitors.fields import Name
+from tracegrade.monitors.fields import Label, Name
 from tracegrade.monitors.webhooks.deliveries import WEBHOOKS, Delivery
 from tracegrade.monitors.webhooks.endpoint import EndpointEdit, EndpointView, edited_secrets, stored_secrets
 from tracegrade.monitors.webhooks.signing import key_in, new_secret
@@ -15,14 +15,12 @@ from tracegrade.store.errors import Invalid
 from tracegrade.store.paging import Page, PageRequest, fetch_page
 from tracegrade.store.vault import Vault
 
-_Label = Annotated[str, StringConstraints(min_length=1, max_length=256)]
-
 
 class WebhookSettings(BaseModel):
     format: Literal["json", "slack"] = "json"
     kinds: list[Kind] = Field([], max_length=100, description="Only alerts of these kinds. Empty takes all.")
-    services: list[_Label] = Field([], max_length=100, description="Likewise.")
-    environments: list[_Label] = Field([], max_length=100, description="Likewise.")
+    services: list[Label] = Field([], max_length=100, description="Likewise.")
+    environments: list[Label] = Field([], max_length=100, description="Likewise.")
 
 
 class WebhookEdit(EndpointEdit, WebhookSettings):

@@ -7,10 +7,9 @@ from typing import Annotated, Any
 from pydantic import Field, field_validator
 
 from tracegrade.evaluators.expected import Expected, ExpectedCall
-from tracegrade.monitors.definition import Label, Uses
-from tracegrade.monitors.fields import Definition, Description, Name
+from tracegrade.monitors.definition import Uses
+from tracegrade.monitors.fields import Definition, Description, Label, Name, TraceId
 from tracegrade.suites.evalsets.ballerina_types import Closed, Recording
-from tracegrade.suites.plan import TraceId
 
 MAX_THREADS = 20_000
 MAX_TURNS = 1000

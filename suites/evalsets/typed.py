@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tracegrade.monitors.fields import choices, field_path, validated
+from tracegrade.evaluators.suggestions import choices
+from tracegrade.monitors.fields import field_path, validated
 from tracegrade.store.errors import Invalid
 from tracegrade.store.yaml_files import Location, YamlError, YamlFile
 from tracegrade.suites.evalsets.model import MAX_THREADS, TOO_MANY_THREADS, Call, Evalset, Thread, Turn

@@ -9,8 +9,9 @@ from typing import Any
 
 from pydantic import Field
 
-from tracegrade.monitors.definition import EvaluatorUse, Label, Uses
-from tracegrade.monitors.fields import choices, validated
+from tracegrade.evaluators.suggestions import choices
+from tracegrade.monitors.definition import EvaluatorUse, Uses
+from tracegrade.monitors.fields import Label, validated
 from tracegrade.store.errors import Invalid
 from tracegrade.store.yaml_files import Location, YamlError, YamlFile, read_yaml
 from tracegrade.suites.evalsets.files import read_evalset

@@ -119,7 +119,6 @@ def test_a_number_is_a_score_only_from_0_to_1(number):
         (function("return 1", "trace, limit"), "takes 'limit'. Declare it"),
         (function("return 1", "trace, *, llm_span"), "takes 'llm_span'"),
         ("\0", "null bytes"),
-        pytest.param("#" * 50_001, "The limit is 50,000", id="long"),
         pytest.param("-" * 40_000 + "1", "nested too deeply", id="deep"),
     ],
 )

@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 
 from tests.support.spans import EPOCH, SECOND, TraceBuilder, a_run, said
 from tracegrade.collector.model import Trace
-from tracegrade.evaluators.judge.placeholder import TemplateError, members, present
+from tracegrade.evaluators.judge.placeholder import TemplateError
 from tracegrade.evaluators.judge.template import parse_template
 from tracegrade.evaluators.targets import targets
+from tracegrade.evaluators.views.members import members, present
 from tracegrade.evaluators.views.scope import ROOTS
 from tracegrade.evaluators.views.spans import Lacking
 from tracegrade.evaluators.views.turns import TraceView

@@ -11,10 +11,11 @@ from hypothesis import strategies as st
 from tests.fuzz.damage import ODD_TEXTS, damaged_json
 from tests.fuzz.effort import fuzzed
 from tests.support.spans import a_run
-from tracegrade.evaluators.judge.placeholder import TemplateError, members, present
+from tracegrade.evaluators.judge.placeholder import TemplateError
 from tracegrade.evaluators.judge.template import Prompt, parse_template
 from tracegrade.evaluators.judge.verdict import UnreadableReply, read_verdict
 from tracegrade.evaluators.targets import targets
+from tracegrade.evaluators.views.members import members, present
 from tracegrade.evaluators.views.scope import ROOTS
 from tracegrade.evaluators.views.spans import Lacking
 

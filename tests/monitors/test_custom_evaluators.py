@@ -90,3 +90,9 @@ def test_a_bad_evaluator_is_refused_at_save(sqlite_rig, body, start):
 def test_an_evaluator_that_needs_a_test_case_is_refused_in_a_monitor(sqlite_rig):
     use = {"evaluator": "semantic_similarity", "params": {"model": "openai/judge"}}
     assert "only in a suite" in sqlite_rig.api.post("/monitors", json={"name": "m", "evaluators": [use]}).text
+
+
+@pytest.mark.parametrize("body", ["prompt", "source"])
+def test_a_body_over_the_limit_is_refused(sqlite_rig, body):
+    (error,) = sqlite_rig.api.post("/evaluators", json={"name": "long", body: "#" * 50_001}).json()["errors"]
+    assert error == {"field": body, "message": "String should have at most 50000 characters."}

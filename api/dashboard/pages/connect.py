@@ -10,7 +10,7 @@ from tracegrade.api.context import Server
 from tracegrade.api.dashboard.arrivals import fault_of
 from tracegrade.api.dashboard.rendering import page
 from tracegrade.collector.listing import list_services
-from tracegrade.monitors.fields import choices
+from tracegrade.evaluators.suggestions import choices
 from tracegrade.store.errors import Invalid
 from tracegrade.store.paging import PageRequest
 
