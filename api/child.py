@@ -24,9 +24,9 @@ _POLL_SECONDS = 0.1
 def _work(settings: Settings) -> None:
     from tracegrade.collector.otlp.signals import MEBIBYTE
     from tracegrade.monitors.exports.sending import EventSender
+    from tracegrade.monitors.outbound.threads import sending
     from tracegrade.monitors.retention.upkeep import Retention
     from tracegrade.monitors.webhooks.sending import WebhookSender
-    from tracegrade.monitors.webhooks.threads import sending
     from tracegrade.monitors.worker import Worker
 
     database, loader, vault = settings.database(), settings.loader(), settings.vault()

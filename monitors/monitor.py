@@ -11,6 +11,7 @@ from tracegrade.collector.tags import SAMPLE_RANGE
 from tracegrade.monitors.definition import EvaluatorUse, MonitorDefinition
 from tracegrade.monitors.tables import Stage, monitors, pending_judgements
 from tracegrade.store.bulk import one_of
+from tracegrade.store.columns import MAX_INTEGER
 from tracegrade.store.errors import NotFound
 from tracegrade.store.times import TimeRange
 
@@ -37,6 +38,11 @@ class Monitor:
     @property
     def scores_conversations(self) -> bool:
         return any(use.level == "session" for use in self.definition.evaluators)
+
+    @property
+    def last_key(self) -> int:
+        """Of the traces that it can see."""
+        return self.boundary_key if self.is_past else MAX_INTEGER
 
     def takes_arrival(self, trace_key: Any) -> Any:
         """Whether a trace was first received on this monitor's side of its making. Takes a key or a column."""

@@ -39,14 +39,14 @@ def match_traces(connection: Connection, session_id: str, trace_ids: Sequence[st
         in_session = select(trace_tags.c.trace_key).where(trace_tags.c.tag == tag("session_id", session_id))
         query = _TRACES.where(traces.c.key.in_(in_session)).order_by(summaries.c.start_time, traces.c.key)
         others = [row for row in connection.execute(query.limit(_MOST_TRACES)) if row.trace_id not in own]
-        shared = share_out([row for row in others if _is_agent_run(row)], [turns[index] for index in lacking])
+        shared = assign_to_turns([row for row in others if _is_agent_run(row)], [turns[index] for index in lacking])
         for index, found in zip(lacking, shared, strict=True):
             by_turn[index] = found
     bare = [each in own or any(not _is_agent_run(row) for row in others) for each in sent_with]
     return Match(by_turn, bare, all(row.is_settled for row in (*own.values(), *others)))
 
 
-def share_out(found: Sequence[Any], turns: Sequence[SentTurn]) -> list[list[Any]]:
+def assign_to_turns(found: Sequence[Any], turns: Sequence[SentTurn]) -> list[list[Any]]:
     """The agent's clock may be off, so its question and its order are believed before its time."""
     messages = [turn.case.message.strip() for turn in turns]
     if len(found) == len(turns) and all(

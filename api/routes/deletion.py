@@ -5,7 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from tracegrade.api.context import Context, Server
-from tracegrade.monitors.retention.requests import Deleted, Eraser, WhichConversation
+from tracegrade.monitors.references import WhichConversation
+from tracegrade.monitors.retention.requests import Deleted, Eraser
 from tracegrade.suites.forgetting import forget_replays
 
 router = APIRouter(tags=["Traces"])

@@ -53,14 +53,7 @@ def estimate_monitor(server: Server, name: str) -> Estimate:
     with server.database.read() as connection:
         monitor = monitor_named(connection, name)
         definition, checks = management.completed(connection, monitor.definition)
-        return estimate(
-            connection,
-            server.loader,
-            definition,
-            checks,
-            server.clock(),
-            monitor.boundary_key if monitor.is_past else None,
-        )
+        return estimate(connection, server.loader, definition, checks, server.clock(), monitor.last_key)
 
 
 @router.patch("/{name}")

@@ -8,7 +8,7 @@ from fastapi.concurrency import run_in_threadpool
 from tracegrade.api.context import Server
 from tracegrade.monitors import providers
 from tracegrade.monitors.calling.client import LiteLlmClient
-from tracegrade.monitors.calling.trial import Trial, try_provider
+from tracegrade.monitors.calling.probe import Probe, try_provider
 from tracegrade.monitors.provider import NewProvider, Provider, ProviderEdit
 from tracegrade.monitors.provider_health import forget_trouble
 from tracegrade.monitors.providers import ProviderView
@@ -46,7 +46,7 @@ def replace_provider(server: Server, name: str, edit: ProviderEdit) -> ProviderV
 
 
 @router.post("/{name}/test")
-async def test_provider(server: Server, name: str) -> Trial:
+async def test_provider(server: Server, name: str) -> Probe:
     """Make one small call, and explain a failure. If it works, judgements that failed on it are tried again at once."""
 
     def load() -> Provider:
@@ -57,10 +57,10 @@ async def test_provider(server: Server, name: str) -> Trial:
         with server.database.write() as connection:
             forget_trouble(connection, name)
 
-    trial = await try_provider(LiteLlmClient(await run_in_threadpool(load), server.vault))
-    if trial.ok:
+    probe = await try_provider(LiteLlmClient(await run_in_threadpool(load), server.vault))
+    if probe.ok:
         await run_in_threadpool(resume)
-    return trial
+    return probe
 
 
 @router.delete("/{name}", status_code=204)

@@ -10,6 +10,7 @@ from sqlalchemy import Connection, select
 from sqlalchemy.dialects import postgresql, sqlite
 
 from tracegrade.monitors.alerts.tables import alerts
+from tracegrade.monitors.monitor import Monitor
 from tracegrade.monitors.webhooks.deliveries import enqueue_alert
 from tracegrade.store.columns import MAX_INTEGER
 from tracegrade.store.database import Database
@@ -53,6 +54,11 @@ class AlertRequest(PageRequest):
     service: str | None = None
     environment: str | None = None
     monitor: str | None = None
+
+
+def alarm_about(monitor: Monitor, subject: str, message: str, **more: Any) -> Alarm:
+    place = monitor.definition.filter.model_dump(include={"service", "environment"})
+    return Alarm(**place, monitor=monitor.name, subject=subject, message=message, **more)
 
 
 def key_of(*parts: object) -> str:

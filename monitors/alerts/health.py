@@ -9,7 +9,7 @@ from sqlalchemy import Connection, exists, func, select
 
 from tracegrade.collector.tables import services, summaries, trace_tags
 from tracegrade.collector.tags import tag
-from tracegrade.monitors.alerts.alert import Alarm, Kind, firing, key_of, reconcile
+from tracegrade.monitors.alerts.alert import Alarm, Kind, alarm_about, firing, key_of, reconcile
 from tracegrade.monitors.monitor import Monitor, select_monitors
 from tracegrade.monitors.provider_health import health_of
 from tracegrade.monitors.tables import Stage, pending_judgements, runs
@@ -51,8 +51,12 @@ def check_health(database: Database, listening_since: int, now: int) -> None:
 
 
 def _failing_judges(connection: Connection, monitor: Monitor, now: int) -> Findings:
-    queued = [use for use in monitor.definition.evaluators if use.health_name]
-    for use in queued:
+    yield from _failing_providers(connection, monitor, now)
+    yield from _erring_evaluators(connection, monitor, now)
+
+
+def _failing_providers(connection: Connection, monitor: Monitor, now: int) -> Findings:
+    for use in (use for use in monitor.definition.evaluators if use.health_name):
         health, alarm = health_of(connection, str(use.health_name)), None
         owed = (
             _QUEUE.monitor_id == monitor.id,
@@ -65,6 +69,8 @@ def _failing_judges(connection: Connection, monitor: Monitor, now: int) -> Findi
             alarm = Alarm(subject=health.provider, message=message, details={"reason": health.reason})
         yield key_of("provider", health.provider), alarm
 
+
+def _erring_evaluators(connection: Connection, monitor: Monitor, now: int) -> Findings:
     counts: dict[str, Counter[str | None]] = {str(use.name): Counter() for use in monitor.definition.evaluators}
     for row in sum_totals(
         connection, monitor.id, ((now - _LATELY) // MINUTE * MINUTE, None), ["evaluator", "status", "reason"]
@@ -77,7 +83,7 @@ def _failing_judges(connection: Connection, monitor: Monitor, now: int) -> Findi
         if errors.total() >= max(_LEAST_ERRORS, scored) and not is_providers:
             ((reason, _),) = errors.most_common(1)
             message = f"{use.name} gives more errors than scores in monitor {monitor.name}, mostly {reason}."
-            alarm = _of(monitor, str(use.name), message, reason=reason)
+            alarm = alarm_about(monitor, str(use.name), message, details={"reason": reason})
         yield key_of("evaluator", monitor.id, use.name), alarm
 
 
@@ -89,7 +95,10 @@ def _spent_budget(connection: Connection, monitor: Monitor, _now: int) -> Findin
     message = (
         f"Monitor {monitor.name} has spent its daily budget, and has judgements waiting. Raise it, or sample less."
     )
-    yield key_of(monitor.id), _of(monitor, monitor.name, message) if names and connection.scalar(select(owed)) else None
+    yield (
+        key_of(monitor.id),
+        alarm_about(monitor, monitor.name, message) if names and connection.scalar(select(owed)) else None,
+    )
 
 
 def _backlog(connection: Connection, monitor: Monitor, now: int) -> Findings:
@@ -107,7 +116,7 @@ def _backlog(connection: Connection, monitor: Monitor, now: int) -> Findings:
         f"Monitor {monitor.name} is over {spelt_duration(_BEHIND)} behind its traces. "
         "Raise its provider's limits, or sample less."
     )
-    yield key_of(monitor.id), _of(monitor, monitor.name, message) if is_behind else None
+    yield key_of(monitor.id), alarm_about(monitor, monitor.name, message) if is_behind else None
 
 
 def _quiet_services(connection: Connection, listening_since: int, now: int) -> Findings:
@@ -148,15 +157,3 @@ def _full_disk(connection: Connection, folder: Path) -> Findings:
     is_full = disk.free < least * (1.5 if firing(connection, "disk_full") else 1)
     message = f"The database's disk has {disk.free / _GIBIBYTE:.1f} GiB free. When it is full, exports are refused."
     yield key, Alarm(subject="disk", message=message) if is_full else None
-
-
-def _of(monitor: Monitor, subject: str, message: str, **details: object) -> Alarm:
-    wanted = monitor.definition.filter
-    return Alarm(
-        service=wanted.service,
-        environment=wanted.environment,
-        monitor=monitor.name,
-        subject=subject,
-        message=message,
-        details=details,
-    )

@@ -5,7 +5,7 @@ from math import sqrt
 from sqlalchemy import Connection, exists, func, select, text
 
 from tracegrade.collector.tables import traces
-from tracegrade.monitors.alerts.alert import Alarm, key_of, reconcile
+from tracegrade.monitors.alerts.alert import Alarm, alarm_about, key_of, reconcile
 from tracegrade.monitors.alerts.tables import alerts
 from tracegrade.monitors.definition import AlertRule
 from tracegrade.monitors.monitor import Monitor, select_monitors
@@ -68,12 +68,10 @@ def _check(
         if rule.metric == "pass_rate"
         else f"mean {value:.3g}, below {rule.below:g}"
     )
-    return Alarm(
-        service=monitor.definition.filter.service,
-        environment=monitor.definition.filter.environment,
-        monitor=monitor.name,
-        subject=evaluator,
-        message=f"{evaluator}: {shown.replace('.0%', '%')}, in {count:,} scores over {spelt_duration(window)}.",
+    return alarm_about(
+        monitor,
+        evaluator,
+        f"{evaluator}: {shown.replace('.0%', '%')}, in {count:,} scores over {spelt_duration(window)}.",
         trace_ids=_failures(connection, monitor, evaluator, since),
         details={**rule.model_dump(exclude={"evaluator"}), "value": value, "samples": count},
     )

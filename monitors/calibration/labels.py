@@ -13,8 +13,8 @@ from tracegrade.evaluators.targets import Level, Target
 from tracegrade.monitors.calibration.tables import labels, result_sources
 from tracegrade.monitors.calibration.verdicts import keep_verdicts_on
 from tracegrade.monitors.catalogue import Entry, find_entry, unknown_evaluator
-from tracegrade.monitors.feedback.subject import AMBIGUOUS, Subject, latest_turns
 from tracegrade.monitors.fields import TraceId
+from tracegrade.monitors.references import AMBIGUOUS, Subject, latest_turns
 from tracegrade.monitors.tables import monitors
 from tracegrade.store.bulk import insert_rows
 from tracegrade.store.columns import MAX_INTEGER

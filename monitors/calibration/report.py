@@ -50,7 +50,7 @@ class Disagreement(BaseModel):
     explanation: str
 
 
-class Report(Tally):
+class CalibrationReport(Tally):
     version: int | None = Field(description="Null for a draft.")
     level: Level
     model: str | None = Field(description="The judge's.")
@@ -68,7 +68,7 @@ class Calibration(BaseModel):
     evaluator: str
     current_version: int
     labels: int
-    reports: list[Report] = Field(description="The newest version first.")
+    reports: list[CalibrationReport] = Field(description="The newest version first.")
 
 
 class CalibrationRequest(BaseModel):
@@ -108,7 +108,7 @@ def verdicts_by_setup(connection: Connection, evaluator: str, labelled: Iterable
     return by_setup
 
 
-def report(setup: Setup, labelled: Sequence[Any], verdicts: dict[int, Any], limit: int) -> Report:
+def report(setup: Setup, labelled: Sequence[Any], verdicts: dict[int, Any], limit: int) -> CalibrationReport:
     """A verdict is a stored one, or an `Outcome`."""
     pairs = [(label, verdicts[label.id]) for label in labelled if label.id in verdicts]
     scored = [(label, verdict) for label, verdict in pairs if verdict.status == "scored"]
@@ -117,7 +117,7 @@ def report(setup: Setup, labelled: Sequence[Any], verdicts: dict[int, Any], limi
     wrong = [(label, verdict) for label, verdict in scored if label.passed != verdict.passed]
     wrong.sort(key=lambda pair: -abs(pair[1].score - pair[0].passed))
     agreed = len(scored) - len(wrong)
-    return Report(
+    return CalibrationReport(
         **dict(tally((verdict.status, verdict.reason, 1) for _, verdict in pairs)),
         **setup._asdict() | {"params": from_json(setup.params)},
         not_evaluated=len(labelled) - len(pairs),

@@ -15,7 +15,7 @@ from tracegrade.collector.tables import traces
 from tracegrade.evaluators.outcomes import Outcome, Usage
 from tracegrade.evaluators.targets import Level, Target
 from tracegrade.monitors.calibration.labels import StoredLabel, label_in
-from tracegrade.monitors.calibration.report import Report, Setup, labels_of, report, verdicts_by_setup
+from tracegrade.monitors.calibration.report import CalibrationReport, Setup, labels_of, report, verdicts_by_setup
 from tracegrade.monitors.catalogue import Entry, entry_named
 from tracegrade.monitors.checks import Check, JudgeCheck, check_of
 from tracegrade.monitors.custom_evaluators import EvaluatorEdit
@@ -47,7 +47,7 @@ class TrialEstimate(Cost):
     labels_left_out: int = Field(description="Beyond the `limit`, or at another level.")
 
 
-class Change(BaseModel):
+class ChangedVerdict(BaseModel):
     label: StoredLabel
     current_explanation: str
     draft_explanation: str
@@ -60,10 +60,14 @@ class Spent(BaseModel):
 
 
 class Trial(BaseModel):
-    draft: Report
-    current: Report
-    fixed: list[Change] = Field(description="The current version disagrees with the label, and the draft agrees.")
-    broken: list[Change] = Field(description="The current version agrees, and the draft disagrees, skips or errs.")
+    draft: CalibrationReport
+    current: CalibrationReport
+    fixed: list[ChangedVerdict] = Field(
+        description="The current version disagrees with the label, and the draft agrees."
+    )
+    broken: list[ChangedVerdict] = Field(
+        description="The current version agrees, and the draft disagrees, skips or errs."
+    )
     usage: Spent
     estimate: TrialEstimate
 
@@ -207,14 +211,14 @@ def _unanswered(connection: Connection, loader: TraceLoader, side: _Side, batch:
 
 def _compared(plan: Plan, usage: Usage) -> Trial:
     labelled = [row for batch in plan.batches for row in batch]
-    fixed: list[Change] = []
-    broken: list[Change] = []
+    fixed: list[ChangedVerdict] = []
+    broken: list[ChangedVerdict] = []
     for row in labelled:
         before, after = plan.current.verdicts.get(row.id), plan.draft.verdicts.get(row.id)
         if before is None or after is None or before.status != "scored":
             continue
         if (before.passed == row.passed) != (after.passed == row.passed):
-            change = Change(
+            change = ChangedVerdict(
                 label=label_in(row), current_explanation=before.explanation, draft_explanation=after.explanation
             )
             (fixed if after.passed == row.passed else broken).append(change)

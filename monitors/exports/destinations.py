@@ -8,7 +8,7 @@ from sqlalchemy import Connection, select
 from tracegrade.monitors.exports.outbox import DESTINATIONS, queued
 from tracegrade.monitors.exports.tables import destinations
 from tracegrade.monitors.fields import Name
-from tracegrade.monitors.webhooks.endpoint import EndpointEdit, EndpointView, edited_secrets
+from tracegrade.monitors.outbound.endpoint import EndpointEdit, EndpointView, edited_secrets
 from tracegrade.store.paging import Page, PageRequest, fetch_page
 from tracegrade.store.times import Timestamp
 from tracegrade.store.vault import Vault

@@ -10,9 +10,9 @@ import zstandard
 from sqlalchemy import Connection, func, select
 
 from tracegrade.monitors.exports.tables import destinations, outbox
+from tracegrade.monitors.outbound.endpoint import Endpoints
 from tracegrade.monitors.result import ResultRow
 from tracegrade.monitors.tables import monitors
-from tracegrade.monitors.webhooks.endpoint import Endpoints
 from tracegrade.store.bulk import insert_rows, one_of
 
 DESTINATIONS = Endpoints(destinations, "destination")
@@ -47,8 +47,8 @@ def enqueue_results(connection: Connection, monitor_id: int, rows: Sequence[Resu
     monitor = connection.execute(select(monitors.c.name).where(monitors.c.id == monitor_id)).scalar_one()
     if takers := [each.id for each in stored if monitor in (each.settings["monitors"] or [monitor])]:
         batches = (rows[start : start + BATCH] for start in range(0, len(rows), BATCH))
-        packed = [(len(batch), _pack(monitor, batch)) for batch in batches]
-        owed = [(taker, *each) for taker in takers for each in packed]
+        payloads = [(len(batch), packed([_owed(monitor, row) for row in batch])) for batch in batches]
+        owed = [(taker, *each) for taker in takers for each in payloads]
         insert_rows(connection, outbox, owed, columns=("destination_id", "events", "payload"))
 
 
@@ -58,8 +58,7 @@ def next_batch(connection: Connection, destination_id: int) -> tuple[list[int], 
     totals = accumulate(row.events for row in oldest)
     ids = [row.id for row, total in zip(oldest, totals, strict=True) if total <= BATCH]
     payloads = connection.scalars(select(outbox.c.payload).where(one_of(outbox.c.id, ids)).order_by(outbox.c.id))
-    batches = (msgspec.msgpack.decode(zstandard.decompress(payload), type=list[Owed]) for payload in payloads)
-    return ids, [owed for batch in batches for owed in batch]
+    return ids, [owed for payload in payloads for owed in unpacked(payload)]
 
 
 def queued(connection: Connection, destination_id: int) -> int:
@@ -77,10 +76,17 @@ def overflow(connection: Connection, destination_id: int, waiting: int) -> dict[
     return going
 
 
+def packed(results: Sequence[Owed]) -> bytes:
+    return zstandard.compress(msgspec.msgpack.encode(results), level=1)
+
+
+def unpacked(payload: bytes) -> list[Owed]:
+    return msgspec.msgpack.decode(zstandard.decompress(payload), type=list[Owed])
+
+
 def _sizes(destination_id: int) -> Any:
     return select(outbox.c.id, outbox.c.events).where(outbox.c.destination_id == destination_id)
 
 
-def _pack(monitor: str, rows: Sequence[ResultRow]) -> bytes:
-    owed = [Owed(monitor, row.explanation[:_LONGEST_EXPLANATION], *_copied(row)) for row in rows]
-    return zstandard.compress(msgspec.msgpack.encode(owed), level=1)
+def _owed(monitor: str, row: ResultRow) -> Owed:
+    return Owed(monitor, row.explanation[:_LONGEST_EXPLANATION], *_copied(row))

@@ -15,8 +15,8 @@ from tracegrade.collector.chunk_store import TraceLoader
 from tracegrade.monitors.exports.events import export_request, judged_traces
 from tracegrade.monitors.exports.outbox import DESTINATIONS, next_batch, overflow, queued
 from tracegrade.monitors.exports.tables import destinations, outbox
-from tracegrade.monitors.webhooks.endpoint import UNREADABLE, stored_secrets
-from tracegrade.monitors.webhooks.posting import Poster, Reply
+from tracegrade.monitors.outbound.endpoint import UNREADABLE, stored_secrets
+from tracegrade.monitors.outbound.posting import Poster, Reply
 from tracegrade.store.bulk import delete_where_in
 from tracegrade.store.database import Database
 from tracegrade.store.times import MINUTE, SECOND

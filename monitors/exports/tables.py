@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Column, ForeignKey, Index, Integer, LargeBinary, Table, Text
 
-from tracegrade.monitors.webhooks.tables import endpoint_columns
+from tracegrade.monitors.outbound.columns import endpoint_columns
 from tracegrade.store.columns import AnyText, Key, metadata
 
 destinations = Table(

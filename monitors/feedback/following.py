@@ -7,9 +7,9 @@ from tracegrade.collector.tables import settled_traces, summaries, traces
 from tracegrade.collector.tags import tag
 from tracegrade.monitors.feedback.attaching import attach
 from tracegrade.monitors.feedback.storage import monitor_with_feedback
-from tracegrade.monitors.feedback.subject import listing_of
 from tracegrade.monitors.feedback.tables import feedback
 from tracegrade.monitors.monitor import update_monitor
+from tracegrade.monitors.references import listing_of
 from tracegrade.store.bulk import one_of
 from tracegrade.store.database import Database
 from tracegrade.store.times import DAY

@@ -12,12 +12,12 @@ from tracegrade.collector.tables import settle_counter, traces
 from tracegrade.collector.tags import tag
 from tracegrade.monitors.definition import MonitorDefinition
 from tracegrade.monitors.feedback.attaching import State, attach, rewrite_results
-from tracegrade.monitors.feedback.subject import AMBIGUOUS
 from tracegrade.monitors.feedback.tables import feedback
 from tracegrade.monitors.feedback.vote import Vote
 from tracegrade.monitors.fields import TraceId, inside
 from tracegrade.monitors.management import create_monitor
 from tracegrade.monitors.monitor import Monitor, monitor_named, monitor_with_id, select_monitors, update_monitor
+from tracegrade.monitors.references import AMBIGUOUS
 from tracegrade.store.bulk import one_of
 from tracegrade.store.columns import MAX_INTEGER
 from tracegrade.store.errors import Invalid, NotFound

@@ -7,8 +7,8 @@ from pydantic import Field, StringConstraints, field_validator
 from pydantic_core import to_json
 
 from tracegrade.collector.tags import tag
-from tracegrade.monitors.feedback.subject import Subject
 from tracegrade.monitors.fields import Definition, Label
+from tracegrade.monitors.references import Subject
 from tracegrade.store.errors import Invalid
 
 _LARGEST = 1e15

@@ -17,7 +17,6 @@ from tracegrade.monitors.spending import Budget, Charge
 from tracegrade.monitors.subjects import conversation_of, targets_of, turns_of
 from tracegrade.monitors.tables import Stage, monitors, pending_judgements, results, runs
 from tracegrade.store.bulk import one_of
-from tracegrade.store.columns import MAX_INTEGER
 from tracegrade.store.errors import Invalid
 from tracegrade.store.times import SECOND
 
@@ -115,7 +114,7 @@ class JudgeQueue:
     def _on_conversation(
         self, connection: Connection, monitor: Monitor, check: Check, pending: Any, now: int
     ) -> Judgement:
-        turns = turns_of(connection, pending.trace_key, monitor.boundary_key if monitor.is_past else MAX_INTEGER)
+        turns = turns_of(connection, pending.trace_key, monitor.last_key)
         if not turns:  # read again since, the trace has no session id
             return Judgement(pending, check)
         idle = int(self.session_idle_seconds * SECOND)

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar
 
 from sqlalchemy import Connection
@@ -18,7 +19,15 @@ from tracegrade.monitors.calling.client import LiteLlmClient
 from tracegrade.monitors.checks import Check, JudgeCheck
 from tracegrade.monitors.judging.gate import CallGate, GatedClient, Sleep
 from tracegrade.monitors.judging.ledger import WITHDRAWN, Payer
-from tracegrade.monitors.judging.queue import Judgement, JudgeQueue, due_rows, queued_checks, rows_with, still_pending
+from tracegrade.monitors.judging.queue import (
+    TAKEN_PER_SLOT,
+    Judgement,
+    JudgeQueue,
+    due_rows,
+    queued_checks,
+    rows_with,
+    still_pending,
+)
 from tracegrade.monitors.judging.storing import Finished, store_judgements
 from tracegrade.monitors.monitor import Monitor
 from tracegrade.monitors.quarantine import Quarantine
@@ -105,15 +114,10 @@ class JudgeWorker:
         def load() -> list[Judgement]:
             with self._database.read() as connection:
                 rows, now = rows_with(connection, ids, self._clock()), self._clock()
-                for monitor, own in queued_checks(connection, monitors.c.id == monitor_id) if rows else ():
-                    if own.name == rows[0].evaluator:
-                        what = f"Taking work for {monitor.name}'s {own.name}"
-                        return (
-                            self._quarantine.attempt(
-                                what, self._queue.judgements, connection, monitor, own, rows, [], now
-                            )
-                            or []
-                        )
+                for monitor, check in queued_checks(connection, monitors.c.id == monitor_id) if rows else ():
+                    if check.name == rows[0].evaluator:
+                        taking = partial(self._queue.judgements, connection, monitor, check, rows, [], now)
+                        return self._quarantine.attempt(_taking_work(monitor, check), taking) or []
             return []
 
         if tasks := self._start(await asyncio.to_thread(load)):
@@ -150,7 +154,7 @@ class JudgeWorker:
                     own = by_lane.get((monitor.id, check.name), [])
                     current = (each for each in own if check.is_like(each.judgement.check))
                     wanted.update(each for each in current if each.judgement.pending.id in pending)
-                    what, busy = f"Taking work for {monitor.name}'s {check.name}", [each.judgement for each in own]
+                    what, busy = _taking_work(monitor, check), [each.judgement for each in own]
                     found.extend(self._quarantine.attempt(what, at, connection, monitor, check, busy) or ())
 
         await asyncio.to_thread(read)
@@ -182,9 +186,8 @@ class JudgeWorker:
         direct = self._clients.get(in_hand.lane)
         if direct is None or direct.provider != check.provider:
             direct = self._clients[in_hand.lane] = LiteLlmClient(check.provider, self._vault)
-        rendering = asyncio.Semaphore(
-            2 * check.provider.max_concurrency
-        )  # a long trace's prompts are not all made at once
+        # A long trace's prompts are not all made at once.
+        rendering = asyncio.Semaphore(TAKEN_PER_SLOT * check.provider.max_concurrency)
 
         async def judge(target: Target) -> tuple[Outcome, int]:
             client = GatedClient(self._gate, direct, payer, in_hand.withdrawn, telling_failure)
@@ -205,3 +208,7 @@ class JudgeWorker:
                 return Finished(judgement, [WITHDRAWN])
             loop = asyncio.get_running_loop()
             return Finished(judgement, await loop.run_in_executor(self._local_threads, check.run, judgement.targets))
+
+
+def _taking_work(monitor: Monitor, check: Check) -> str:
+    return f"Taking work for {monitor.name}'s {check.name}"

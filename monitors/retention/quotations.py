@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Collection, Mapping
 
-import zstandard
-from msgspec import msgpack
 from msgspec.structs import replace
 from sqlalchemy import select
 
 from tracegrade.collector.deletion import tagged_batches
 from tracegrade.collector.tables import summaries, trace_tags
 from tracegrade.monitors.calibration.tables import kept_verdicts, labels
-from tracegrade.monitors.exports.outbox import Owed
+from tracegrade.monitors.exports.outbox import Owed, packed, unpacked
 from tracegrade.monitors.exports.tables import outbox
 from tracegrade.monitors.monitor import select_monitors
 from tracegrade.monitors.result_store import lock_revisions, replace_results
@@ -79,7 +77,7 @@ def _clear_outbox(
 ) -> None:
     def cleared(payload: bytes) -> list[Owed] | None:
         """None if nothing changes."""
-        before = msgpack.decode(zstandard.decompress(payload), type=list[Owed])
+        before = unpacked(payload)
         after = [
             replace(owed, explanation=WITHHELD) if owed.created_at < later.get(owed.trace_key, 0) else owed
             for owed in before
@@ -95,5 +93,5 @@ def _clear_outbox(
             payload = connection.scalar(select(outbox.c.payload).where(this).with_for_update())
             if payload is None or (left := cleared(payload)) is None:
                 continue
-            rewritten = outbox.update().values(events=len(left), payload=zstandard.compress(msgpack.encode(left), 1))
+            rewritten = outbox.update().values(events=len(left), payload=packed(left))
             connection.execute((rewritten if left else outbox.delete()).where(this))

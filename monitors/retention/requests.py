@@ -12,13 +12,12 @@ from tracegrade.collector.chunk_store import TraceLoader
 from tracegrade.collector.deletion import BATCH, tagged_batches, unread_with_tag
 from tracegrade.collector.lookup import find_trace, unknown_trace
 from tracegrade.collector.settling import last_trace_key
-from tracegrade.collector.tables import services, summaries, trace_tags, traffic
+from tracegrade.collector.tables import services, summaries, traffic
 from tracegrade.collector.tags import conversation_key, tag
 from tracegrade.collector.traffic import require_service
 from tracegrade.monitors.drift.storage import Source
 from tracegrade.monitors.drift.tables import drift_streams
-from tracegrade.monitors.feedback.subject import AMBIGUOUS
-from tracegrade.monitors.fields import Definition
+from tracegrade.monitors.references import AMBIGUOUS, WhichConversation, conversations_with
 from tracegrade.monitors.retention.erased import Erased
 from tracegrade.monitors.retention.erasing import erase_batch
 from tracegrade.monitors.retention.mentions import clear_mentions, drop_stream
@@ -38,14 +37,6 @@ class Deleted(BaseModel):
     traces: int = Field(description="How many were deleted.")
 
 
-class WhichConversation(Definition):
-    service: str | None = Field(None, description="Where several conversations share the session id.")
-    environment: str | None = Field(None, description='The same. "" means none.')
-
-    def fits(self, service: str, environment: str | None) -> bool:
-        return self.service in (None, service) and self.environment in (None, environment or "")
-
-
 @dataclass(frozen=True, slots=True)
 class Eraser:
     database: Database
@@ -62,18 +53,16 @@ class Eraser:
     def conversation(self, session_id: str, which: WhichConversation) -> Deleted:
         session = tag("session_id", session_id)
         waiting = unread_with_tag(self.database, self.loader, session)
+        unread = {key: summary for key, summary in waiting.items() if which.fits(summary.service, summary.environment)}
         with self.database.read() as connection:
-            listed = select(summaries.c.service, summaries.c.environment).where(
-                trace_tags.c.tag == session, summaries.c.trace_key == trace_tags.c.trace_key
-            )
-            places = [*connection.execute(listed.distinct()), *((s.service, s.environment) for s in waiting.values())]
-        fitting = {conversation_key(service, env, session_id) for service, env in places if which.fits(service, env)}
+            found = [*conversations_with(connection, session_id, which), *unread.values()]
+        fitting = {conversation_key(each.service, each.environment, session_id) for each in found}
         if not fitting:
             raise NotFound(f"There is no such conversation with the session id '{session_id[:256]}'.")
         if len(fitting) > 1:
             raise Conflict(AMBIGUOUS)
-        unread = [key for key, summary in waiting.items() if which.fits(summary.service, summary.environment)]
-        return self._erase(unread, tagged_batches(self.database, session, summaries.c.conversation == fitting.pop()))
+        listed = tagged_batches(self.database, session, summaries.c.conversation == fitting.pop())
+        return self._erase(list(unread), listed)
 
     def service(self, name: str) -> Deleted:
         """Every trace with a span of it goes whole. One that is first received meanwhile stays."""

@@ -1,1 +1,1 @@
-"""Alerts sent to other systems, and the means of sending that the exports share."""
+"""Alerts sent to other systems."""

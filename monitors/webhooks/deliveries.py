@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection, exists, select
 
-from tracegrade.monitors.webhooks.endpoint import Endpoints
+from tracegrade.monitors.outbound.endpoint import Endpoints
 from tracegrade.monitors.webhooks.tables import deliveries, webhooks
 from tracegrade.store.errors import Conflict, NotFound
 from tracegrade.store.paging import Page, PageRequest, fetch_page

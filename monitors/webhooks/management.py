@@ -7,8 +7,8 @@ from sqlalchemy import Connection, func, select
 
 from tracegrade.monitors.alerts.alert import Kind
 from tracegrade.monitors.fields import Label, Name
+from tracegrade.monitors.outbound.endpoint import EndpointEdit, EndpointView, edited_secrets, stored_secrets
 from tracegrade.monitors.webhooks.deliveries import WEBHOOKS, Delivery
-from tracegrade.monitors.webhooks.endpoint import EndpointEdit, EndpointView, edited_secrets, stored_secrets
 from tracegrade.monitors.webhooks.signing import key_in, new_secret
 from tracegrade.monitors.webhooks.tables import deliveries, webhooks
 from tracegrade.store.errors import Invalid

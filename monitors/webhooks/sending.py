@@ -7,10 +7,10 @@ from typing import Any
 
 from sqlalchemy import Connection, Select, exists, select
 
+from tracegrade.monitors.outbound.endpoint import UNREADABLE, stored_secrets
+from tracegrade.monitors.outbound.posting import Poster, Reply
 from tracegrade.monitors.webhooks.deliveries import WEBHOOKS, Delivery, add_delivery, update_delivery
-from tracegrade.monitors.webhooks.endpoint import UNREADABLE, stored_secrets
 from tracegrade.monitors.webhooks.messages import message_body
-from tracegrade.monitors.webhooks.posting import Poster, Reply
 from tracegrade.monitors.webhooks.signing import signature_headers
 from tracegrade.monitors.webhooks.tables import deliveries, webhooks
 from tracegrade.store.database import Database

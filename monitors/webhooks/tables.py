@@ -1,24 +1,9 @@
 """The tables of webhooks and their deliveries."""
 
-from typing import Any
-
 from sqlalchemy import JSON, BigInteger, Column, ForeignKey, Index, Integer, Table, Text
 
+from tracegrade.monitors.outbound.columns import endpoint_columns
 from tracegrade.store.columns import AnyText, Key, metadata
-
-
-def endpoint_columns() -> list[Column[Any]]:
-    return [
-        Column("id", Key, primary_key=True),
-        Column("name", AnyText, nullable=False, unique=True),
-        Column("settings", JSON, nullable=False),
-        Column("sealed", Text, nullable=False),
-        Column("host", Text, nullable=False),
-        Column("header_names", JSON, nullable=False),
-        Column("leased_until", BigInteger, nullable=False, default=0),
-        Column("wait_until", BigInteger, nullable=False, default=0),
-    ]
-
 
 webhooks = Table("webhooks", metadata, *endpoint_columns(), sqlite_autoincrement=True)
 

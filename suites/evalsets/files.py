@@ -13,10 +13,8 @@ from tracegrade.suites.evalsets.ballerina import to_ballerina
 from tracegrade.suites.evalsets.json_documents import evalset_from_json
 from tracegrade.suites.evalsets.model import MAX_MEBIBYTES, Evalset
 from tracegrade.suites.evalsets.spreadsheet import threads_from_csv, to_csv
-from tracegrade.suites.evalsets.typed import EvalsetFileError, LineError, evalset_from, interpret_scalar, short_form
+from tracegrade.suites.evalsets.typed import LineError, evalset_from, interpret_scalar, short_form
 from tracegrade.suites.evalsets.vocabulary import as_name
-
-__all__ = ["EvalsetFileError", "Format", "evalset_bytes", "format_named", "format_of", "read_evalset", "read_upload"]
 
 Format = Literal["ballerina", "json", "yaml", "csv"]
 
@@ -30,6 +28,10 @@ _ENDINGS: dict[str, Format] = {
 }
 _MAX_BYTES = MAX_MEBIBYTES * 1024 * 1024
 _MAX_YAML_BYTES = 4 * 1024 * 1024
+
+
+class EvalsetFileError(YamlError):
+    """The message starts with the file and, where there is one, the line."""
 
 
 def format_of(path: Path) -> Format:

@@ -3,16 +3,14 @@
 from dataclasses import dataclass
 
 from pydantic import Field
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection
 
 from tracegrade.collector.chunk_store import TraceLoader
 from tracegrade.collector.conversations import said_before
 from tracegrade.collector.lookup import read_trace
 from tracegrade.collector.model import Trace
-from tracegrade.collector.tables import summaries, trace_tags
-from tracegrade.collector.tags import tag
 from tracegrade.evaluators.targets import targets
-from tracegrade.monitors.fields import Definition
+from tracegrade.monitors.references import WhichConversation, conversations_with
 from tracegrade.monitors.subjects import conversation_of, turns_of
 from tracegrade.store.errors import Conflict, Invalid, NotFound
 
@@ -25,12 +23,10 @@ _NO_SESSION = "The trace has no session id, so it was captured alone."
 _MOST_LISTED = 10
 
 
-class CaptureRequest(Definition):
+class CaptureRequest(WhichConversation):
     trace_id: str | None = None
     conversation: bool = Field(False, description="With `trace_id`: every turn of its conversation.")
     session_id: str | None = Field(None, description="In place of `trace_id`: every turn of this conversation.")
-    service: str | None = Field(None, description="If several have the session id.")
-    environment: str | None = Field(None, description='Likewise. "" is no environment.')
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,17 +86,7 @@ def _require_fit(trace: Trace, field: str) -> None:
 
 
 def _a_turn_of(connection: Connection, request: CaptureRequest, session_id: str) -> int:
-    query = (
-        select(summaries.c.service, summaries.c.environment, func.max(summaries.c.trace_key).label("trace_key"))
-        .where(trace_tags.c.tag == tag("session_id", session_id), trace_tags.c.trace_key == summaries.c.trace_key)
-        .group_by(summaries.c.service, summaries.c.environment)
-        .order_by(summaries.c.service, summaries.c.environment)
-    )
-    found = [
-        row
-        for row in connection.execute(query)
-        if request.service in (None, row.service) and request.environment in (None, row.environment or "")
-    ]
+    found = conversations_with(connection, session_id, request)
     if not found:
         narrowed = "" if request.service is None and request.environment is None else " in that service and environment"
         raise NotFound(f"No trace has the session id '{session_id[:256]}'{narrowed}.")

@@ -7,7 +7,7 @@ from typing import Any
 from tracegrade.evaluators.suggestions import choices
 from tracegrade.monitors.fields import field_path, validated
 from tracegrade.store.errors import Invalid
-from tracegrade.store.yaml_files import Location, YamlError, YamlFile
+from tracegrade.store.yaml_files import Location
 from tracegrade.suites.evalsets.model import MAX_THREADS, TOO_MANY_THREADS, Call, Evalset, Thread, Turn
 from tracegrade.suites.evalsets.typed_calls import call_in, calls_in, is_bare_name
 from tracegrade.suites.evalsets.vocabulary import FIELD_OF, field_named, id_from, refuse_commands, tags_in
@@ -16,10 +16,6 @@ _FREE_FORM = {"arguments", "params", "ballerina"}
 _NOT_TEXT = {"reviewed", "max_latency_ms", "max_tokens", "max_iterations", "sampling_rate"}
 _THREAD_FIELDS = frozenset(Thread.model_fields)
 _TURN_FIELDS = frozenset(Turn.model_fields)
-
-
-class EvalsetFileError(YamlError):
-    """The message starts with the file and, where there is one, the line."""
 
 
 class LineError(Exception):
@@ -34,14 +30,6 @@ def interpret_scalar(location: Location, written: str, value: Any) -> Any:
         return value
     fields = [field_named(step) for step in location if isinstance(step, str)]
     return written if _FREE_FORM.isdisjoint(fields) and _NOT_TEXT.isdisjoint(fields[-1:]) else value
-
-
-def threads_from_yaml(value: Any, file: YamlFile, at: str) -> list[Thread]:
-    """`value` is the list at the field `at` of a file that was read with `interpret_scalar`."""
-    try:
-        return threads_from(value, at)
-    except Invalid as invalid:
-        raise EvalsetFileError(f"{file.place_of(invalid.field)}: {invalid}") from None
 
 
 def evalset_from(value: Any, default_name: str | None) -> Evalset:

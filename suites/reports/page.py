@@ -9,7 +9,7 @@ from tracegrade.evaluators.rules.wording import counted
 from tracegrade.store.bulk import grouped
 from tracegrade.suites.reports import wording
 from tracegrade.suites.reports.failures import failures
-from tracegrade.suites.reports.report import Report, causes
+from tracegrade.suites.reports.report import Report, unchecked_causes
 
 CONTENT_SECURITY_POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
 
@@ -18,7 +18,7 @@ def html_page(report: Report) -> str:
     return _template().render(
         report=report,
         failures=failures(report),
-        unchecked=causes([trial for trial in report.trials if trial.status == "unchecked"]),
+        unchecked=unchecked_causes(report),
         cases=grouped(report.trials, lambda trial: trial.thread),
         policy=CONTENT_SECURITY_POLICY,
     )

@@ -106,6 +106,10 @@ def causes(trials: Sequence[TrialResult]) -> list[Cause]:
     return sorted(found, key=lambda cause: -cause.trials)
 
 
+def unchecked_causes(report: Report) -> list[Cause]:
+    return causes([trial for trial in report.trials if trial.status == "unchecked"])
+
+
 def _judge_cost(judged: Sequence[Finding]) -> JudgeCost | None:
     if not judged:
         return None

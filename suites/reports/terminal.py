@@ -12,7 +12,7 @@ from rich.text import Text
 from tracegrade.evaluators.rules.wording import counted
 from tracegrade.store.bulk import grouped
 from tracegrade.suites.reports.failures import Comparison, Failure, Shortfall, failures
-from tracegrade.suites.reports.report import Cause, Report, causes
+from tracegrade.suites.reports.report import Cause, Report, unchecked_causes
 from tracegrade.suites.reports.wording import (
     clipped,
     gate_name,
@@ -61,7 +61,7 @@ class Layout:
         yield from self._wrapped("Suite ", f"{report.suite}: {scope(report)}", "bold")
         yield from self._failures(failures(report))
         yield from self._causes("NOT EVALUATED", report.errors)
-        yield from self._causes("UNCHECKED", causes([trial for trial in report.trials if trial.status == "unchecked"]))
+        yield from self._causes("UNCHECKED", unchecked_causes(report))
         yield Line()
         yield from self._summary(report)
         yield Line()

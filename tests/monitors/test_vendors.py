@@ -17,8 +17,8 @@ from tests.support.vendors import REPLIES, error, reply
 from tracegrade.evaluators.judge.client import Completion, Request
 from tracegrade.evaluators.outcomes import Usage
 from tracegrade.monitors.calling.client import LiteLlmClient
+from tracegrade.monitors.calling.probe import try_provider
 from tracegrade.monitors.calling.refusal import LONGEST_WAIT_SECONDS, read_refusal
-from tracegrade.monitors.calling.trial import try_provider
 from tracegrade.monitors.provider import ROUTES_WITH_OWN_ADDRESS, NewProvider, Provider, ProviderSettings
 from tracegrade.store.errors import Invalid
 from tracegrade.store.vault import Vault

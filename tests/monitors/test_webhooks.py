@@ -12,12 +12,12 @@ from tests.support.server import eventually
 from tests.support.spans import SECOND
 from tracegrade.api.cli.configuration_file import configuration_text, read_configuration
 from tracegrade.monitors.alerts.alert import Alarm, fire, firing, resolve
+from tracegrade.monitors.outbound.posting import Poster
+from tracegrade.monitors.outbound.threads import sending
 from tracegrade.monitors.webhooks import deliveries
-from tracegrade.monitors.webhooks.posting import Poster
 from tracegrade.monitors.webhooks.sending import MOST_ATTEMPTS, WebhookSender
 from tracegrade.monitors.webhooks.signing import new_secret, signature_headers
 from tracegrade.monitors.webhooks.tables import webhooks
-from tracegrade.monitors.webhooks.threads import sending
 from tracegrade.store.vault import Vault
 
 TRACE = "ab" * 16

@@ -9,10 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tracegrade.store.errors import Invalid
-from tracegrade.store.yaml_files import read_yaml
 from tracegrade.suites.evalsets.files import EvalsetFileError, evalset_bytes, read_evalset, read_upload
 from tracegrade.suites.evalsets.model import Call, Evalset, Thread, Turn
-from tracegrade.suites.evalsets.typed import interpret_scalar, threads_from_yaml, turn_from
+from tracegrade.suites.evalsets.typed import turn_from
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "evalsets.md").read_text()
 SUM = Call(name="sumTool", arguments={"a": 19, "b": 23})
@@ -46,15 +45,10 @@ def test_ids_survive_new_cases_and_corrected_answers(read):
     assert (evalset.name, evalset.threads[1].turns[0].answer) == ("my-cases", "1.10")
 
 
-def test_a_suite_file_can_hold_threads(tmp_path):
-    (path := tmp_path / "suite.yaml").write_text(
-        "cases:\n- {message: 7, max_tokens: 5, calls: [{name: a, args: {answer: 1}}]}\n- mesage: x"
-    )
-    file = read_yaml(path, interpret_scalar)
-    (thread,) = threads_from_yaml(file.data["cases"][:1], file, "cases")
+def test_a_number_is_text_except_in_a_limit_or_an_argument(tmp_path):
+    (path := tmp_path / "cases.yaml").write_text("- {message: 7, max_tokens: 5, calls: [{name: a, args: {answer: 1}}]}")
+    (thread,) = read_evalset(path).threads
     assert thread.turns == [Turn(message="7", max_tokens=5, tool_calls=[Call(name="a", arguments={"answer": 1})])]
-    with pytest.raises(EvalsetFileError, match=r"suite.yaml:3: cases\[1\].mesage: .*Did you mean 'message'"):
-        threads_from_yaml(file.data["cases"], file, "cases")
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tracegrade.store.yaml_files import YamlError
 from tracegrade.suites.evalsets.model import Turn
-from tracegrade.suites.matching import share_out
+from tracegrade.suites.matching import assign_to_turns
 from tracegrade.suites.replay.suite import read_suite
 from tracegrade.suites.replay.templates import fill
 from tracegrade.suites.replayed import SentTurn
@@ -86,4 +86,4 @@ def test_a_sessions_traces_go_to_the_turns_that_caused_them(traces, shares):
         SentTurn(case=Turn(message=said), sent_at=at, replied_at=at + 5) for said, at in (("first", 0), ("second", 10))
     ]
     found = [SimpleNamespace(input=question, start_time=start) for question, start in traces]
-    assert [[row.start_time for row in share] for share in share_out(found, turns)] == shares
+    assert [[row.start_time for row in share] for share in assign_to_turns(found, turns)] == shares

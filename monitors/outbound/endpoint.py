@@ -9,8 +9,8 @@ from pydantic import BaseModel, Field, SecretStr, field_validator
 from sqlalchemy import ColumnElement, Connection, Table, select
 
 from tracegrade.monitors.fields import Definition, HeaderName, Name, require_header_value, require_same_name
-from tracegrade.monitors.webhooks.address import require_allowed
-from tracegrade.monitors.webhooks.posting import Reply
+from tracegrade.monitors.outbound.address import require_allowed
+from tracegrade.monitors.outbound.posting import Reply
 from tracegrade.store.errors import Conflict, Invalid, NotFound
 from tracegrade.store.times import MINUTE
 from tracegrade.store.vault import Sealed, Vault

@@ -1,8 +1,7 @@
-"""Providers, evaluators, monitors and webhooks as one document: make the server match it, or write it out."""
+"""Make the server match a document: all of it, or none."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from operator import not_
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
@@ -11,22 +10,19 @@ from sqlalchemy import Connection
 from tracegrade.collector.chunk_store import TraceLoader
 from tracegrade.evaluators.code.spec import CodeSpec
 from tracegrade.evaluators.judge.spec import JudgeSpec
-from tracegrade.monitors.catalogue import all_entries, find_entry
-from tracegrade.monitors.checks import resolve_check
-from tracegrade.monitors.custom_evaluators import NewEvaluator, create_evaluator, replace_evaluator
-from tracegrade.monitors.definition import EvaluatorUse, MonitorDefinition, MonitorEdit
+from tracegrade.monitors.as_code.document import Configuration, NamedProvider
+from tracegrade.monitors.catalogue import find_entry
+from tracegrade.monitors.custom_evaluators import create_evaluator, replace_evaluator
+from tracegrade.monitors.definition import MonitorDefinition, MonitorEdit
 from tracegrade.monitors.estimate import Estimate, estimate
-from tracegrade.monitors.fields import Definition, Name, validated
+from tracegrade.monitors.fields import inside, validated
 from tracegrade.monitors.management import completed, create_monitor, edit_monitor
 from tracegrade.monitors.monitor import select_monitors
-from tracegrade.monitors.provider import Credentials, NewProvider, Provider, ProviderEdit, ProviderSettings
+from tracegrade.monitors.provider import Credentials, NewProvider, Provider, ProviderSettings
 from tracegrade.monitors.providers import (
     create_provider,
     find_provider,
-    provider_named,
-    provider_names,
     replace_provider,
-    secret_names,
 )
 from tracegrade.monitors.runs import latest_run
 from tracegrade.monitors.tables import monitors
@@ -36,39 +32,10 @@ from tracegrade.monitors.webhooks.management import (
     changed_fields,
     create_webhook,
     replace_webhook,
-    webhook_outlines,
 )
 from tracegrade.store.database import Database
 from tracegrade.store.errors import Conflict, Invalid
 from tracegrade.store.vault import Sealed, Vault
-
-
-class NamedProvider(ProviderEdit):
-    """Unlike a new provider, it may count on secrets that are already stored."""
-
-    name: Name
-
-
-class LeftOut(BaseModel):
-    secrets: dict[str, list[str]] = Field(description="By provider, such as `api_key` and `headers.X-Team`.")
-    paused: list[str] = Field(description="The monitors that are paused. Applying neither pauses nor resumes.")
-    webhook_secrets: dict[str, list[str]] = Field({}, description="By webhook.", exclude_if=not_)
-
-
-class Configuration(Definition):
-    providers: list[NamedProvider] = Field(default_factory=list, max_length=1000)
-    evaluators: list[NewEvaluator] = Field(default_factory=list, max_length=1000)
-    monitors: list[MonitorDefinition] = Field(default_factory=list, max_length=1000)
-    webhooks: list[NamedWebhook] = Field(default_factory=list, max_length=1000)
-    left_out: LeftOut | None = Field(None, description="Ignored, so that an export can be applied as it is.")
-
-
-class Export(BaseModel):
-    providers: list[dict[str, Any]]
-    evaluators: list[dict[str, Any]]
-    monitors: list[dict[str, Any]]
-    webhooks: list[dict[str, Any]] = Field([], exclude_if=not_)
-    left_out: LeftOut
 
 
 class Change(BaseModel):
@@ -136,31 +103,6 @@ def _apply_all(
     return changes
 
 
-def export(connection: Connection) -> Export:
-    """By name, without defaults or secrets."""
-    names = sorted(provider_names(connection))
-    custom = sorted((entry for entry in all_entries(connection) if not entry.builtin), key=lambda entry: entry.name)
-    stored = sorted(select_monitors(connection), key=lambda monitor: monitor.name)
-    outlines = webhook_outlines(connection)
-    return Export(
-        providers=[
-            {"name": name} | _brief(provider_named(connection, name), "sealed", "health_name") for name in names
-        ],
-        evaluators=[{"name": each.name} | _brief(each.spec) for each in custom if isinstance(each.spec, BaseModel)],
-        monitors=[
-            _brief(monitor.definition)
-            | {"evaluators": [_brief(_shortest(connection, use)) for use in monitor.definition.evaluators]}
-            for monitor in stored
-        ],
-        webhooks=[{"name": name} | _brief(settings) for name, settings, _ in outlines],
-        left_out=LeftOut(
-            secrets={name: secrets for name in names if (secrets := secret_names(connection, name))},
-            paused=[monitor.name for monitor in stored if monitor.paused],
-            webhook_secrets={name: secrets for name, _, secrets in outlines},
-        ),
-    )
-
-
 def _numbered(section: str, objects: Sequence[Any]) -> Iterator[tuple[int, Any]]:
     firsts: dict[str, int] = {}
     for index, each in enumerate(objects):
@@ -172,9 +114,8 @@ def _numbered(section: str, objects: Sequence[Any]) -> Iterator[tuple[int, Any]]
 @contextmanager
 def _at(place: str) -> Iterator[None]:
     try:
-        yield
-    except Invalid as invalid:
-        raise Invalid(f"{place}.{invalid.field}", invalid.message) from None
+        with inside(place):
+            yield
     except Conflict as conflict:
         raise Invalid(f"{place}.name", str(conflict)) from None
 
@@ -233,24 +174,3 @@ def _apply_webhook(connection: Connection, vault: Vault, wanted: NamedWebhook, n
     if fields := changed_fields(vault, stored, wanted):
         replace_webhook(connection, vault, wanted.name, wanted, now)
     return Change(kind="webhook", name=wanted.name, action="updated" if fields else "unchanged", fields=fields)
-
-
-def _brief(model: BaseModel, *without: str) -> dict[str, Any]:
-    return model.model_dump(mode="json", exclude_defaults=True, exclude=set(without))
-
-
-def _shortest(connection: Connection, use: EvaluatorUse) -> EvaluatorUse:
-    """Without whatever would be filled in just as it is."""
-
-    def without(**update: Any) -> EvaluatorUse:
-        shorter = use.model_copy(update=update)
-        with suppress(Invalid):
-            if resolve_check(connection, shorter).use == resolve_check(connection, use).use:
-                return shorter
-        return use
-
-    use = without(name=None)
-    use = without(level=None)
-    for param in list(use.params):
-        use = without(params={name: value for name, value in use.params.items() if name != param})
-    return use

@@ -21,7 +21,7 @@ _REQUEST = Request(
 _SHOWN_CHARACTERS = 2000
 
 
-class Trial(BaseModel):
+class Probe(BaseModel):
     ok: bool = Field(description="The model answered. That says nothing of how well it judges.")
     reason: str | None = Field(description="The error that a judge's result would have.")
     explanation: str
@@ -32,15 +32,15 @@ class Trial(BaseModel):
     cost_usd: float | None = None
 
 
-async def try_provider(client: LiteLlmClient) -> Trial:
+async def try_provider(client: LiteLlmClient) -> Probe:
     await load_litellm()
     started = perf_counter()
     reply = await client.complete(_REQUEST)
     latency_ms = round((perf_counter() - started) * 1000)
     if isinstance(reply, Failure):
-        return Trial(ok=False, reason=reply.reason, explanation=reply.explanation, latency_ms=latency_ms)
+        return Probe(ok=False, reason=reply.reason, explanation=reply.explanation, latency_ms=latency_ms)
     reason, explanation = _assessment(reply)
-    return Trial(
+    return Probe(
         ok=reason is None,
         reason=reason,
         explanation=explanation,

@@ -14,7 +14,7 @@ import httpx
 
 from tracegrade import __version__
 from tracegrade.monitors.calling.refusal import read_refusal
-from tracegrade.monitors.webhooks.address import ForbiddenAddress, require_allowed, resolve
+from tracegrade.monitors.outbound.address import ForbiddenAddress, require_allowed, resolve
 from tracegrade.store.times import SECOND
 
 _LONGEST_REPLY = 16 * 1024

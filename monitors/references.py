@@ -1,4 +1,4 @@
-"""The trace or conversation that a piece of feedback or a label is about."""
+"""How a caller names a trace or a conversation: for feedback, a label, a capture or a deletion."""
 
 from typing import Any
 
@@ -19,11 +19,17 @@ AMBIGUOUS = (
 _LATEST_TURNS = 100
 
 
-class Subject(Definition):
-    trace_id: TraceId | None = None
-    session_id: str | None = Field(None, min_length=1, max_length=1000, coerce_numbers_to_str=True)
+class WhichConversation(Definition):
     service: str | None = Field(None, max_length=1000, description="Where several conversations share the session id.")
     environment: str | None = Field(None, max_length=1000, description='The same. "" means none.')
+
+    def fits(self, service: str, environment: str | None) -> bool:
+        return self.service in (None, service) and self.environment in (None, environment or "")
+
+
+class Subject(WhichConversation):
+    trace_id: TraceId | None = None
+    session_id: str | None = Field(None, min_length=1, max_length=1000, coerce_numbers_to_str=True)
 
     def check(self) -> None:
         """Raises `Invalid`."""
@@ -54,3 +60,13 @@ def latest_turns(connection: Connection, subject: Subject, conversation: int | N
     # A trace that shares the session id but is no agent run, such as a page load, is not a turn.
     turns = [turn for turn in turns if listing_of(turn).agent_names] or turns
     return list({turn.conversation: turn for turn in reversed(turns)}.values())
+
+
+def conversations_with(connection: Connection, session_id: str, which: WhichConversation) -> list[Any]:
+    """The `service` and `environment` of each conversation that fits, and the `trace_key` of one of its turns."""
+    place = (summaries.c.service, summaries.c.environment)
+    query = select(*place, func.max(summaries.c.trace_key).label("trace_key")).where(
+        trace_tags.c.tag == tag("session_id", session_id), trace_tags.c.trace_key == summaries.c.trace_key
+    )
+    rows = connection.execute(query.group_by(*place).order_by(*place))
+    return [row for row in rows if which.fits(row.service, row.environment)]

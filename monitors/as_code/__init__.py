@@ -1,0 +1,1 @@
+"""Providers, evaluators, monitors and webhooks as one document."""

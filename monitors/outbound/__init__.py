@@ -1,0 +1,1 @@
+"""Sending to other systems, as webhooks and export destinations both do."""
