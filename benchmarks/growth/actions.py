@@ -1,0 +1,93 @@
+"""Do an item's action on a real server, and count the CPU time that it takes."""
+
+import os
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+
+from benchmarks import REPOSITORY
+from benchmarks.faults import rest
+from benchmarks.faults.nodes import Node
+from benchmarks.growth.stock import Stock
+from benchmarks.growth.timing import cpu_seconds, ended_children_seconds, least
+from benchmarks.waiting import PATIENCE_SECONDS, Failure
+from tests.support.receiver import Receiver
+from tests.support.server import TRACEGRADE
+
+_KEY = "the-key-of-this-benchmark"
+_BUDGET_SECONDS = 0.1
+_IDLE_SECONDS = 2  # the time between the worker's checks of alerts
+_WITH_THE_WORKER = ("idle", "tracegrade import")
+_ONCE = ("idle", "DELETE", "tracegrade")  # these cannot be done twice, or each try is a new process anyway
+_TRIES = count()
+
+
+@contextmanager
+def stocked(folder: Path, scale: float) -> Iterator[Stock]:
+    folder.mkdir()
+    with Receiver() as receiver, Node(folder, "server", admin_key=_KEY) as node:
+        node.http.headers["authorization"] = f"Bearer {_KEY}"
+        node.await_ready()
+        stock = Stock(node, folder, scale, receiver.url)
+        stock.fill()
+        yield stock
+
+
+def seconds_of(action: str, stock: Stock) -> float:
+    if action.startswith(_ONCE):
+        return _attempt(action, stock)
+    return least(lambda: _attempt(action, stock), _BUDGET_SECONDS)
+
+
+def _attempt(action: str, stock: Stock) -> float:
+    node = stock.node
+    if action == "tracegrade serve":
+        node.kill_and_start(whole_group=True)
+        node.await_ready()
+        return cpu_seconds([node.process])
+    # The worker's own rounds would be noise in any other item.
+    has_work = action.startswith(_WITH_THE_WORKER)
+    workers, server = [node.children()["worker"]] if has_work else [], [node.process]
+    verb, *words = action.format_map(stock.names | {"try": next(_TRIES)}).split()
+    before = cpu_seconds(server + workers) + ended_children_seconds()
+    if verb == "idle":
+        time.sleep(_IDLE_SECONDS)
+    elif verb == "tracegrade":
+        _command(stock, words)
+    else:
+        _request(stock, verb, *words[::2])
+    taken = cpu_seconds(server) + ended_children_seconds()
+    if has_work and verb != "idle":
+        rest.await_idle(node)
+    return taken + cpu_seconds(workers) - before
+
+
+def _request(stock: Stock, method: str, path: str, file: str | None = None) -> None:
+    body = (stock.folder / file).read_bytes() if file else None
+    response = stock.node.http.request(method, path, content=body, headers={"content-type": "application/json"})
+    if response.is_error:
+        raise Failure(f"{method} {path} was answered with {response.status_code}: {response.text[:500]}")
+
+
+def _command(stock: Stock, words: list[str]) -> None:
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("TRACEGRADE_", "OTEL_"))}
+    own = {"TRACEGRADE_SERVER": stock.node.url, "TRACEGRADE_API_KEY": _KEY, "PYTHONPATH": str(REPOSITORY)}
+    of_the_agent = {
+        "OTEL_EXPORTER_OTLP_ENDPOINT": stock.node.url,
+        "OTEL_EXPORTER_OTLP_HEADERS": f"authorization=Bearer%20{_KEY}",
+    }
+    done = subprocess.run(
+        [TRACEGRADE, *words],
+        cwd=stock.folder,
+        env=inherited | own | of_the_agent,
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE_SECONDS,
+    )
+    if done.returncode:
+        raise Failure(
+            f"tracegrade {' '.join(words)} exited with {done.returncode}: {done.stderr or done.stdout[-500:]}"
+        )

@@ -1,0 +1,234 @@
+"""What is timed, against which size, and how much more it has to do at ten times that size.
+
+An action is a request, a command, or `idle`. `< FILE` is a request's body, and braces hold one of the stock's names.
+A list is LINEAR where the usual size does not fill its page. Items run in this order, so those that delete come last.
+"""
+
+from typing import NamedTuple
+
+from benchmarks.growth.shapes import SHAPES
+from benchmarks.growth.sizes import Size
+from benchmarks.growth.timing import FLAT, LINEAR
+
+
+class Item(NamedTuple):
+    size: Size
+    job: int
+    action: str
+
+
+_OF_A_TRACE = """
+    GET /api/v1/traces/{NAME}
+    GET /api/v1/traces/{NAME}/scores
+    GET /traces/{NAME}
+    GET /traces/{NAME}/spans/{NAME_span}
+    POST /api/v1/evaluators/tool_loop/preview < NAME-preview.json
+    POST /api/v1/evalsets/NAME{try}/capture < NAME.json
+"""
+_TABLE = [
+    *((size, LINEAR, _OF_A_TRACE.replace("NAME", size.name.lower())) for size in SHAPES),
+    (Size.CALLS, LINEAR, "tracegrade scores --trace {calls}"),
+    (Size.TURNS, LINEAR, "tracegrade evalset add talk{try} --session {session}"),
+    (Size.COMPARED_TURNS, LINEAR, """
+        GET /api/v1/services/chat/compare
+        GET /compare?service=chat
+        tracegrade compare chat
+        GET /api/v1/monitors/tools/scores/export?format=csv
+        GET /api/v1/monitors/tools/scores/export?format=jsonl
+        tracegrade scores tools --format csv
+        tracegrade reindex
+        tracegrade backup backup{try}.db --data-dir data
+    """),
+    (Size.CASES, FLAT, """
+        GET /api/v1/evalsets/cases/threads
+        GET /api/v1/evalsets/cases/threads/case0
+        PUT /api/v1/evalsets/cases/threads/case0 < case.json
+        POST /api/v1/evalsets/cases/capture < calls.json
+        GET /evalsets/cases
+        GET /evalsets/cases/case?id=case0
+        tracegrade evalset review cases case0
+    """),
+    (Size.CASES, LINEAR, """
+        GET /api/v1/evalsets/cases
+        GET /api/v1/evalsets/cases/threads?q=absent
+        PUT /api/v1/evalsets/cases < cases.json
+        GET /api/v1/evalsets/cases/export?format=ballerina
+        GET /api/v1/evalsets/cases/export?format=json
+        GET /api/v1/evalsets/cases/export?format=yaml
+        GET /api/v1/evalsets/cases/export?format=csv
+        POST /api/v1/evalsets/cases/import?replace=true < cases.evalset.json
+        POST /api/v1/evalsets/cases/import?replace=true&format=yaml < cases.yaml
+        POST /api/v1/evalsets/cases/import?replace=true&format=csv < cases.csv
+        tracegrade evalset show cases
+        tracegrade evalset export cases
+        tracegrade evalset import cases.json --replace
+        tracegrade evalset convert cases.csv
+    """),
+    (Size.EVALSETS, LINEAR, """
+        GET /api/v1/evalsets
+        GET /evalsets
+        tracegrade evalset list
+    """),
+    (Size.TRIALS, FLAT, """
+        GET /api/v1/suites/wide/runs
+        GET /suite-runs/{wide}?case=case0
+    """),
+    (Size.TRIALS, LINEAR, """
+        GET /api/v1/suite-runs/{wide}
+        GET /api/v1/suite-runs/{wide}?format=junit
+        GET /api/v1/suite-runs/{wide}?format=html
+        GET /suite-runs/{wide}?show=failures
+        GET /suite-runs/{wide}?show=cases
+        POST /api/v1/suite-runs/{wide}/finish
+        POST /api/v1/suite-runs < plan.json
+    """),
+    (Size.SUITE_RUNS, FLAT, "GET /suite-runs/{often}"),
+    (Size.SUITE_RUNS, LINEAR, """
+        GET /api/v1/suites/often/runs
+        GET /suites/often
+        tracegrade history often
+    """),
+    (Size.SUITES, LINEAR, """
+        GET /api/v1/suites
+        GET /suites
+    """),
+    (Size.LABELS, FLAT, """
+        GET /api/v1/labels?evaluator=tool_coverage
+        POST /api/v1/labels < label.json
+        GET /api/v1/evaluators/tool_coverage/review-queue
+    """),
+    (Size.LABELS, LINEAR, """
+        GET /api/v1/evaluators/tool_coverage/calibration
+        GET /evaluators/tool_coverage/calibration
+        GET /evaluators/tool_coverage/review
+        POST /api/v1/evaluators/tool_coverage/try < trial.json
+        tracegrade calibrate tool_coverage
+    """),
+    (Size.VOTES, FLAT, """
+        GET /api/v1/feedback
+        GET /api/v1/feedback?state=waiting
+        POST /api/v1/feedback < vote.json
+        GET /api/v1/traces?feedback=thumbs&passed=false
+        GET /api/v1/monitors/feedback/summary
+        GET /monitors/feedback
+    """),
+    (Size.ALERTS, FLAT, """
+        GET /api/v1/alerts
+        GET /api/v1/alerts/{alert}
+        GET /alerts
+        GET /alerts/{alert}
+        tracegrade alerts
+        GET /api/v1/webhooks/webhook0
+        GET /api/v1/webhooks/webhook0/deliveries
+        GET /alerts/webhooks/webhook0
+    """),
+    (Size.MONITORS, FLAT, """
+        GET /api/v1/monitors/monitor0
+        GET /api/v1/monitors/monitor0/estimate
+        GET /api/v1/monitors/monitor0/scores
+        GET /api/v1/monitors/monitor0/timeseries
+        GET /monitors/monitor0
+        GET /monitors/monitor0/results
+        GET /monitors/monitor0/edit
+        GET /api/v1/status
+        GET /healthz
+        GET /readyz
+        GET /docs
+        GET /docs/list_monitors
+        GET /sign-in
+    """),
+    (Size.MONITORS, LINEAR, """
+        GET /api/v1/monitors
+        GET /monitors
+        GET /metrics
+        GET /api/v1/export
+        POST /api/v1/apply < configuration.json
+        tracegrade monitors
+        tracegrade export
+        tracegrade apply configuration.json
+        idle
+    """),
+    (Size.RUNS, FLAT, """
+        GET /api/v1/monitors/again/runs/{run}
+        tracegrade follow again
+        tracegrade run again --follow
+    """),
+    (Size.RUNS, LINEAR, """
+        GET /api/v1/monitors/again/runs
+        GET /monitors/again/runs
+        tracegrade runs again
+    """),
+    (Size.SERVICES, FLAT, """
+        GET /api/v1/services/service0/traffic
+        GET /api/v1/traces?service=service0
+        tracegrade traces
+    """),
+    (Size.SERVICES, LINEAR, """
+        GET /api/v1/services
+        GET /
+        GET /traces
+        GET /connect
+        GET /compare
+        GET /monitors/new
+    """),
+    (Size.VERSIONS, LINEAR, """
+        GET /api/v1/services/released/versions
+        GET /api/v1/services/released/traffic
+        GET /api/v1/services/released/compare
+        GET /compare?service=released
+    """),
+    (Size.EVALUATORS, LINEAR, """
+        GET /api/v1/evaluators
+        GET /evaluators
+        tracegrade evaluators
+    """),
+    (Size.EDITS, FLAT, """
+        GET /api/v1/evaluators/judge0
+        PUT /api/v1/evaluators/judge0 < judge.json
+        GET /evaluators/judge0
+        GET /evaluators/new
+    """),
+    (Size.EDITS, LINEAR, """
+        GET /api/v1/evaluators/judge0/versions
+        GET /evaluators/judge0/versions
+    """),
+    (Size.ENDPOINTS, FLAT, """
+        GET /api/v1/providers/provider0
+        GET /api/v1/destinations/destination0
+        GET /providers/new
+        GET /providers/provider0/edit
+    """),
+    (Size.ENDPOINTS, LINEAR, """
+        GET /api/v1/providers
+        GET /api/v1/webhooks
+        GET /api/v1/destinations
+        GET /providers
+        GET /alerts/webhooks
+        GET /fragments/monitor-evaluator?evaluator=judge0
+        tracegrade providers
+        tracegrade webhooks
+    """),
+    (Size.KEYS, LINEAR, """
+        GET /api/v1/keys
+        GET /keys
+        tracegrade key list
+    """),
+    (Size.KEYS, FLAT, """
+        tracegrade key create new{try} --role read
+        tracegrade key revoke key0
+        tracegrade key recover --data-dir data
+    """),
+    (Size.REPLAYED, LINEAR, "tracegrade test suite.json"),
+    (Size.IMPORTED, LINEAR, "tracegrade import many.pb"),
+    (Size.CALLS, LINEAR, "tracegrade import calls.pb"),
+    (Size.TURNS, LINEAR, "tracegrade import turns.pb"),
+    (Size.COMPARED_TURNS, FLAT, "tracegrade serve"),
+    (Size.TRIALS, LINEAR, "DELETE /api/v1/suite-runs/{wide}"),
+    (Size.SUITE_RUNS, FLAT, "DELETE /api/v1/suite-runs/{often}"),
+    (Size.CASES, LINEAR, "tracegrade evalset delete cases"),
+    (Size.CALLS, LINEAR, "tracegrade delete trace {calls} --yes"),
+    (Size.TURNS, LINEAR, "tracegrade delete conversation {session} --yes"),
+    (Size.VERSIONS, LINEAR, "tracegrade delete service released --yes"),
+]  # fmt: skip
+
+ITEMS = [Item(size, job, action.strip()) for size, job, actions in _TABLE for action in actions.strip().splitlines()]
