@@ -127,7 +127,7 @@ def describe_trace(stored: StoredTrace, trace: model.Trace) -> TraceDetail:
         ],
         retrievals=[_part(Retrieval, retrieval) for retrieval in trace.retrievals],
         spans=[
-            describe_span(span, position(span.resource, resources), position(span.scope, scopes))
+            describe_span(span, position(span.resource.raw, resources), position(span.scope, scopes))
             for span in trace.spans
         ],
         resources=[_attributes(resource) for _, resource in resources.values()],

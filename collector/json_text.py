@@ -21,7 +21,12 @@ def mend_split_characters(document: bytes) -> bytes:
 
 def parse_json(text: str) -> Any:
     """Raises ValueError unless `text` is JSON, at most 200 levels deep. Python's NaN and Infinity are accepted."""
-    return from_json(mend_split_characters(text.encode()) if "\\ud" in text else text)
+    try:
+        return from_json(text)
+    except ValueError:
+        if "\\ud" not in text:
+            raise
+    return from_json(mend_split_characters(text.encode()))
 
 
 def json_or_text(value: Any) -> Any:

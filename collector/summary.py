@@ -1,12 +1,12 @@
 """What lists and filters need to know of a trace, so that they never open its chunks."""
 
 import logging
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 import msgspec
 
-from tracegrade.collector.model import Trace, stand_in
+from tracegrade.collector.model import AgentRun, ToolCall, Trace, stand_in
 from tracegrade.collector.tags import attribute_tag, sample_position, tag
 from tracegrade.store.columns import MAX_INTEGER
 
@@ -37,8 +37,7 @@ class Listing(msgspec.Struct, array_like=True):
     calls_missing: bool = False  # the run paused, or asked for tools that were not recorded
 
 
-@dataclass(slots=True)
-class Summary:
+class Summary(msgspec.Struct):
     records: int
     whole: bool
     start_time: int
@@ -49,7 +48,7 @@ class Summary:
     environment: str | None = None
     input: str | None = None
     output: str | None = None
-    tags: set[int] = field(default_factory=set)
+    tags: set[int] = set()
 
 
 def summarise(trace: Trace, received_at: int) -> Summary:
@@ -70,8 +69,9 @@ def _summary(trace: Trace, received_at: int) -> Summary:
         service=trace.service,
         listing=Listing(trace.complete, trace.duration_ms, spans_by_service),
         sample=sample_position(trace.session_id or trace.trace_id),
-        tags={tag("service", name) for name in spans_by_service},
     )
+    for name in spans_by_service:
+        summary.tags.add(tag("service", name))
     try:
         _add_what_was_read(summary, trace)
     except Exception:
@@ -86,36 +86,41 @@ def start_time_of(trace: Trace, received_at: int) -> int:
 
 
 def _add_what_was_read(summary: Summary, trace: Trace) -> None:
-    listing = summary.listing
-    agents = dict.fromkeys(run.name for run in trace.agents)
-    tools = dict.fromkeys(call.name for call in trace.tool_calls)
-    listing.agent_names = list(islice(agents, _MAX_LISTED_NAMES))
-    listing.tool_names = list(islice(tools, _MAX_LISTED_NAMES))
+    listing, tags = summary.listing, summary.tags
+    _add_names(listing.agent_names, tags, "agent", trace.agents)
+    _add_names(listing.tool_names, tags, "tool", trace.tool_calls)
     listing.llm_call_count = len(trace.llm_calls)
     listing.input_tokens, listing.output_tokens = trace.input_tokens, trace.output_tokens
     listing.session_id, listing.user_id, listing.error = trace.session_id, trace.user_id, trace.error
     summary.version, summary.environment = trace.version, trace.environment
-    summary.input = trace.input and trace.input[:MAX_SEARCHED_CHARACTERS]
-    summary.output = trace.output and trace.output[:MAX_SEARCHED_CHARACTERS]
-
-    fields = (
+    summary.input = (question := trace.input) and question[:MAX_SEARCHED_CHARACTERS]
+    summary.output = (answer := trace.output) and answer[:MAX_SEARCHED_CHARACTERS]
+    for name, value in (
         ("version", summary.version),
         ("environment", summary.environment),
         ("session_id", listing.session_id),
         ("user_id", listing.user_id),
         ("error", "true" if listing.error else None),
-    )
-    summary.tags.update(tag(name, value) for name, value in fields if value is not None)
-    summary.tags.update(tag("agent", name) for name in agents)
-    summary.tags.update(tag("tool", name) for name in tools)
-    scalars = (
-        attribute_tag(name, item)
-        for name, value in trace.attributes.items()
-        for item in (value if isinstance(value, list) else (value,))
-        if isinstance(item, int | float) or (isinstance(item, str) and len(item) <= MAX_ATTRIBUTE_LENGTH)
-    )
-    summary.tags.update(islice(scalars, _MAX_ATTRIBUTES))
+    ):
+        if value is not None:
+            tags.add(tag(name, value))
+    tags.update(islice(_attribute_tags(trace), _MAX_ATTRIBUTES))
     _add_outcomes(listing, trace)
+
+
+def _add_names(listed: list[str], tags: set[int], field: str, named: Sequence[AgentRun | ToolCall]) -> None:
+    for each in named:
+        if (its_tag := tag(field, each.name)) not in tags:
+            tags.add(its_tag)
+            listed.append(each.name)
+    del listed[_MAX_LISTED_NAMES:]
+
+
+def _attribute_tags(trace: Trace) -> Iterator[int]:
+    for name, value in trace.attributes.items():
+        for item in value if isinstance(value, list) else (value,):
+            if len(item) <= MAX_ATTRIBUTE_LENGTH if isinstance(item, str) else isinstance(item, (int, float)):
+                yield attribute_tag(name, item)
 
 
 def _add_outcomes(listing: Listing, trace: Trace) -> None:
@@ -124,6 +129,6 @@ def _add_outcomes(listing: Listing, trace: Trace) -> None:
         if not call.internal and not failed.get(call.name):
             failed[call.name] = failed.get(call.name) if call.error is None else call.error
     listing.own_tools = failed if len(failed) <= _MAX_LISTED_NAMES else dict(islice(failed.items(), _MAX_LISTED_NAMES))
-    listing.model_failed = trace.answering_call is not None and trace.answering_call.error
+    listing.model_failed = (last := trace.answering_call) is not None and last.error
     is_paused = trace.output is None and trace.awaiting_input  # asking reads every span, so an answer settles it
     listing.calls_missing = trace.unknown_tool_calls or is_paused or len(failed) > _MAX_LISTED_NAMES

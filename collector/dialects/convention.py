@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from tracegrade.collector.dialects.span import Kind, Source, Span
+from tracegrade.collector.dialects.span import Kind, Source, Span, attribute
 
 Sources = tuple[Source, ...]
 
@@ -68,7 +68,10 @@ def parsed(key: str, *path: str) -> Source:
     """The source that reads attribute `key` as JSON, and follows `path` into it."""
 
     def read(span: Span) -> Any:
-        return dig(span.structured(span.get(key)), *path) if key in span.attributes else None
+        if key not in span.attributes:
+            return None
+        value = span.structured(attribute(span.attributes, key))
+        return dig(value, *path) if path else value
 
     return read
 
@@ -77,7 +80,8 @@ def said_by(role: str, key: str) -> Source:
     """The source for an attribute that holds one message's exact text, even if that text is JSON."""
 
     def read(span: Span) -> Any:
-        return None if (text := span.get(key)) is None else [{"role": role, "content": text}]
+        is_said = key in span.attributes and (text := attribute(span.attributes, key)) is not None
+        return [{"role": role, "content": text}] if is_said else None
 
     return read
 
@@ -110,6 +114,6 @@ def dig(value: Any, *path: str) -> Any:
 
 def first_of(mapping: dict[str, Any], *keys: str) -> Any:
     for key in keys:
-        if (value := mapping.get(key)) is not None:
+        if key in mapping and (value := mapping[key]) is not None:
             return value
     return None

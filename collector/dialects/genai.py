@@ -8,7 +8,7 @@ from typing import Any
 from tracegrade.collector.dialects.convention import Convention, Facts, first_of, parsed, said_by
 from tracegrade.collector.dialects.delegation import transfer_to
 from tracegrade.collector.dialects.langchain import is_default_name
-from tracegrade.collector.dialects.span import Kind, Source, Span
+from tracegrade.collector.dialects.span import AGENT, Kind, Source, Span
 from tracegrade.collector.json_text import json_or_text
 
 _OPERATION = "gen_ai.operation.name"
@@ -34,7 +34,7 @@ def is_content_record(event_name: str) -> bool:
 
 def _kind(span: Span) -> Kind | None:
     kind = _KINDS.get(span.text(_OPERATION))
-    if kind is Kind.AGENT and is_default_name(span.text("gen_ai.agent.name")):
+    if kind is AGENT and is_default_name(span.text("gen_ai.agent.name")):
         return Kind.WORKFLOW
     return kind
 

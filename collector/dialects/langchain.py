@@ -8,6 +8,7 @@ from tracegrade.collector.dialects.span import Kind, Span
 from tracegrade.collector.json_text import json_or_text
 
 _AGENT_PROPERTY = "traceloop.association.properties.lc_agent_name"
+_AGENT_IN_LANGFUSE = "langfuse.observation.metadata.lc_agent_name"
 _AGENT_IN_METADATA = re.compile(r'"lc_agent_name": ?("(?:[^"\\]|\\.)*")')
 _NAMESPACE_KEYS = (
     "traceloop.association.properties.langgraph_checkpoint_ns",
@@ -26,7 +27,7 @@ def agent_label(span: Span) -> str | None:
         return span.text(_AGENT_PROPERTY) or None
     if "metadata" in attributes and (match := _AGENT_IN_METADATA.search(span.text("metadata"))):
         return str(json_or_text(match[1])) or None
-    return span.text("langfuse.observation.metadata.lc_agent_name").strip('"') or None
+    return span.text(_AGENT_IN_LANGFUSE).strip('"') or None if _AGENT_IN_LANGFUSE in attributes else None
 
 
 def is_default_name(name: str) -> bool:

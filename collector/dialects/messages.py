@@ -27,6 +27,7 @@ _RESULT_TYPES = {
 }
 _CALL_KEYS = ("toolUse", "function_call", "functionCall", "tool_call")
 _RESULT_KEYS = ("toolResult", "function_response", "functionResponse", "tool_call_result")
+_TOOL_KEYS = {*_CALL_KEYS, *_RESULT_KEYS}
 _TOOL_TYPES = _CALL_TYPES | _RESULT_TYPES
 _UNSPOKEN_TYPES = {"reasoning", "thinking", "redacted_thinking", "compaction", "step-start"}
 _MEDIA_KEYS = ("image", "document", "video", "inline_data", "inlineData", "file_data", "fileData")
@@ -114,9 +115,9 @@ def _collect_object(item: dict[str, Any], role: str, messages: list[Message]) ->
 
 
 def _role(item: dict[str, Any]) -> str | None:
-    role = item.get("role") or item.get("type")
-    known = _ROLES.get(role.lower().removeprefix("messagerole.")) if isinstance(role, str) else None
-    return known if "role" in item or "content" in item else None
+    if ("role" in item or "content" in item) and isinstance(role := item.get("role") or item.get("type"), str):
+        return _ROLES.get(role) or _ROLES.get(role.lower().removeprefix("messagerole."))
+    return None
 
 
 def _type(item: dict[str, Any]) -> str | None:
@@ -131,9 +132,10 @@ def _add_message(item: dict[str, Any], role: str, messages: list[Message]) -> No
     texts: list[str] = []
     requests: list[ToolRequest] = []
     for recorded in parts:
-        part = unprinted_part(recorded) if isinstance(recorded, dict) else recorded
-        if not isinstance(part, dict):
-            texts.append(as_text(part) if part is not None else "")
+        if not isinstance(recorded, dict):
+            texts.append(as_text(recorded) if recorded is not None else "")
+        elif _is_no_tool(part := unprinted_part(recorded)):
+            texts.append(_part_text(part))
         elif (result := _tool_result(part)) is not None:
             # Some formats put results inside user or assistant messages. Each becomes a message of its own.
             if requests or any(texts):
@@ -149,6 +151,10 @@ def _add_message(item: dict[str, Any], role: str, messages: list[Message]) -> No
     if requests or any(texts) or len(messages) == count:
         call_id = _text(first_of(item, *_ID_KEYS)) if role == "tool" else None
         messages.append(Message(role, _joined(texts) or _text(item.get("refusal")), requests, call_id))
+
+
+def _is_no_tool(part: dict[str, Any]) -> bool:
+    return _TOOL_KEYS.isdisjoint(part) and _type(part) not in _TOOL_TYPES
 
 
 def _call_in_part(part: dict[str, Any]) -> Any:

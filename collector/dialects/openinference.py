@@ -5,7 +5,7 @@ from typing import Any
 from tracegrade.collector.dialects import dspy, haystack, llamaindex
 from tracegrade.collector.dialects.convention import Convention, Facts, dig, indexed_prompt, parsed
 from tracegrade.collector.dialects.delegation import transfer_to
-from tracegrade.collector.dialects.span import Kind, Span
+from tracegrade.collector.dialects.span import AGENT, LLM, Kind, Span
 
 _KIND = "openinference.span.kind"
 _KINDS = {
@@ -27,12 +27,12 @@ _PIPELINE_INPUT = haystack.in_components("input.value", "data")
 
 def _kind(span: Span) -> Kind | None:
     kind = _KINDS.get(span.text(_KIND).upper())
-    if kind is Kind.AGENT and span.scope.name.endswith(".langchain"):
+    if kind is AGENT and span.scope.name.endswith(".langchain"):
         # There AGENT only means that the run's name contains "agent".
         if "tool.name" in span.attributes:
             return Kind.TOOL
         return Kind.AGENT if span.name == "AgentExecutor" else Kind.WORKFLOW
-    if kind is Kind.LLM and llamaindex.is_request_helper(span):
+    if kind is LLM and llamaindex.is_request_helper(span):
         return Kind.OTHER
     return kind
 

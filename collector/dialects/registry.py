@@ -12,7 +12,7 @@ from tracegrade.collector.dialects.haystack import HAYSTACK
 from tracegrade.collector.dialects.langfuse import LANGFUSE
 from tracegrade.collector.dialects.openinference import OPENINFERENCE
 from tracegrade.collector.dialects.openllmetry import OPENLLMETRY
-from tracegrade.collector.dialects.span import Kind, Span, attribute
+from tracegrade.collector.dialects.span import Span, attribute
 from tracegrade.collector.dialects.vercel import VERCEL
 from tracegrade.collector.json_text import json_or_text
 
@@ -49,7 +49,7 @@ def classify(span: Span) -> None:
         if span.raw.name.startswith(prefix) and (kind := kind_of(span)) is not None:
             span.kind, span.sources = kind, facts
             return
-    span.kind, span.sources = Kind.OTHER, ALL_FACTS
+    span.sources = ALL_FACTS
 
 
 def application_name(key: str) -> str:

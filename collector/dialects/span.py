@@ -3,7 +3,9 @@
 import base64
 from collections.abc import Callable, Sequence
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from tracegrade.collector.json_text import parse_json
 
@@ -25,7 +27,11 @@ class Kind(StrEnum):
     OTHER = "other"
 
 
-class Event(NamedTuple):
+# For the code that sees every span: Python 3.11 takes ten times as long to find a member through its class.
+AGENT, WORKFLOW, LLM, TOOL, RETRIEVAL, EMBEDDING, GUARDRAIL, OTHER = Kind
+
+
+class Event(Struct):
     """A span event, or a log record joined to its span."""
 
     name: str
@@ -34,57 +40,39 @@ class Event(NamedTuple):
     body: Any = None
 
 
-class Span:
-    __slots__ = (
-        "attributes",
-        "cut",
-        "id",
-        "kind",
-        "logs",
-        "parent",
-        "raw",
-        "resource",
-        "scope",
-        "service",
-        "skew",
-        "sources",
-        "start",
-    )
-
-    kind: Kind
-    sources: Any  # where this span's convention, and then every other, keeps each fact
-
-    def __init__(self, raw: Any, resource: Any, scope: Any, service: str) -> None:
-        self.raw = raw
-        self.id: bytes = raw.span_id
-        self.start: int = raw.start_time_unix_nano
-        self.skew = 0  # add to this span's times to put them on the root's clock
-        self.attributes = raw.attributes
-        self.resource = resource
-        self.scope = scope
-        self.service = service
-        self.parent: Span | None = None
-        self.logs: Sequence[Any] = ()
-        self.cut = False  # set when reading finds content that the sender cut short
+class Span(Struct, eq=False):
+    raw: Any
+    id: bytes
+    start: int
+    end: int
+    attributes: Any
+    resource: Any
+    scope: Any
+    service: str
+    kind: Kind = OTHER
+    sources: Any = None  # where this span's convention, and then every other, keeps each fact
+    parent: "Span | None" = None
+    skew: int = 0  # add to this span's times to put them on the root's clock
+    logs: Sequence[Any] = ()
+    cut: bool = False  # set when reading finds content that the sender cut short
+    _events: list[Event] | None = None
 
     @property
     def name(self) -> str:
-        return str(self.raw.name)
-
-    @property
-    def end(self) -> int:
-        return int(self.raw.end_time_unix_nano)
+        name: str = self.raw.name
+        return name
 
     @property
     def events(self) -> list[Event]:
-        events = [
-            Event(event.name, event.time_unix_nano, plain_attributes(event.attributes)) for event in self.raw.events
-        ]
-        for record in self.logs:
-            attributes = plain_attributes(record.attributes)
-            name = record.event_name or attributes["event.name"]
-            events.append(Event(name, log_time(record), attributes, plain(record.body)))
-        return events
+        if self._events is None:
+            self._events = events = []
+            for event in self.raw.events:
+                events.append(Event(event.name, event.time_unix_nano, plain_attributes(event.attributes)))
+            for record in self.logs:
+                attributes = plain_attributes(record.attributes)
+                name = record.event_name or attributes["event.name"]
+                events.append(Event(name, log_time(record), attributes, plain(record.body)))
+        return self._events
 
     def get(self, key: str) -> Any:
         return attribute(self.attributes, key) if key in self.attributes else None
@@ -96,10 +84,10 @@ class Span:
     def first(self, sources: Sequence[Source]) -> Any:
         attributes = self.attributes
         for source in sources:
-            if isinstance(source, str):
-                if source in attributes and (value := attribute(attributes, source)) is not None:
+            if callable(source):
+                if (value := source(self)) is not None:
                     return value
-            elif (value := source(self)) is not None:
+            elif source in attributes and (value := attribute(attributes, source)) is not None:
                 return value
         return None
 
@@ -127,11 +115,11 @@ class Span:
                         node[step] = {}
                     node = node[step]
                 node.setdefault(leaf, attribute(self.attributes, key))
-        return _numbered(tree) or None
+        return _numbered(tree) or None if tree else None
 
 
 def _numbered(node: dict[str, Any]) -> list[Any]:
-    return [_relisted(node[key]) for key in sorted(filter(str.isdecimal, node), key=lambda key: (len(key), key))]
+    return [_relisted(node[key]) for key in sorted(sorted(filter(str.isdecimal, node)), key=len)]
 
 
 def _relisted(node: Any) -> Any:
@@ -139,7 +127,7 @@ def _relisted(node: Any) -> Any:
         return node
     if any(map(str.isdecimal, node)):
         return _numbered(node)
-    return {key: _relisted(value) for key, value in node.items()}
+    return {key: _relisted(value) if isinstance(value, dict) else value for key, value in node.items()}
 
 
 def log_time(record: Any) -> int:
@@ -151,7 +139,7 @@ def attribute(attributes: Any, key: str) -> Any:
     if key not in attributes:
         return None
     stored = attributes[key]
-    value = stored.string_value or plain(stored)
+    value = stored.string_value or stored.int_value or plain(stored)
     return None if value in _WITHHELD else value
 
 
@@ -171,4 +159,4 @@ def plain(value: Any) -> Any:
 
 
 def plain_attributes(attributes: Any) -> dict[str, Any]:
-    return {key: attributes[key].string_value or plain(attributes[key]) for key in sorted(attributes)}
+    return {key: (stored := attributes[key]).string_value or plain(stored) for key in sorted(attributes)}

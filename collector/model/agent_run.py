@@ -1,6 +1,6 @@
 """One run of one agent. It holds its own calls, not its sub-agents'."""
 
-from tracegrade.collector.dialects.span import Span, attribute
+from tracegrade.collector.dialects.span import Span
 from tracegrade.collector.model.llm_call import LlmCall
 from tracegrade.collector.model.pauses import Pauses
 from tracegrade.collector.model.span_facts import to_count, to_name
@@ -52,4 +52,4 @@ class AgentRun(Turn):
 
 
 def version_of(span: Span) -> str | None:
-    return to_name(span.first(span.sources.agent_version) or attribute(span.resource.attributes, "service.version"))
+    return to_name(span.first(span.sources.agent_version) or span.resource.version)

@@ -12,5 +12,6 @@ class lazy(Generic[Value]):
         self._name = compute.__name__
 
     def __get__(self, instance: Any, owner: type | None = None) -> Value:
-        value = instance.__dict__[self._name] = self._compute(instance)
+        value = self._compute(instance)
+        setattr(instance, self._name, value)  # touching `__dict__` would slow every later read of an attribute
         return value

@@ -4,7 +4,7 @@ from typing import Any
 
 from tracegrade.collector.dialects.langchain import is_control_flow, is_interrupt
 from tracegrade.collector.dialects.pydantic_ai import awaits_approval
-from tracegrade.collector.dialects.span import Span
+from tracegrade.collector.dialects.span import Span, attribute
 from tracegrade.collector.json_text import as_text, json_or_text
 
 _STATUS_ERROR = 2
@@ -21,7 +21,7 @@ def has_failed(span: Span) -> bool:
 def has_paused(span: Span) -> bool:
     """It stopped to wait for a person. Some instrumentations record that as an error, and some under status OK."""
     raw = span.raw
-    raised = raw.status.code == _STATUS_ERROR or any(event.name == "exception" for event in raw.events)
+    raised = raw.status.code == _STATUS_ERROR or (raw.events and any(event.name == "exception" for event in raw.events))
     has_error = raised or span.first(span.sources.error_message) is not None
     return awaits_approval(span) or (
         has_error and (is_interrupt(error_type(span) or "") or is_interrupt(error_message(span) or ""))
@@ -29,16 +29,20 @@ def has_paused(span: Span) -> bool:
 
 
 def error_type(span: Span) -> str | None:
-    return to_text(span.get("error.type") or _exception(span).get("exception.type"))
+    return to_text(span.get("error.type") or attribute(_exception(span), "exception.type"))
 
 
 def error_message(span: Span) -> str | None:
-    message = _exception(span).get("exception.message") or span.raw.status.message
+    message = attribute(_exception(span), "exception.message") or span.raw.status.message
     return to_text(message or span.first(span.sources.error_message))
 
 
-def _exception(span: Span) -> dict[str, Any]:
-    return next((event.attributes for event in reversed(span.events) if event.name == "exception"), {})
+def _exception(span: Span) -> Any:
+    """Its attributes, undecoded: the stack trace is long, and seldom wanted."""
+    for event in reversed(span.raw.events):
+        if event.name == "exception":
+            return event.attributes
+    return {}
 
 
 def duration_ms(start: int, end: int) -> float | None:
@@ -60,5 +64,7 @@ def to_number(value: Any) -> float | None:
 
 
 def to_count(value: Any) -> int | None:
-    number = value if type(value) is int and value < _MAX_NUMBER else to_number(value)
+    if type(value) is int:
+        return value if 0 <= value < _MAX_NUMBER else None
+    number = to_number(value)
     return int(number) if number is not None and number >= 0 else None

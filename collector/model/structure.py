@@ -1,7 +1,9 @@
 """Walk the span tree once, and find the agent runs and whose each call is."""
 
 from operator import attrgetter
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tracegrade.collector.dialects import delegation, llamaindex
 from tracegrade.collector.dialects.adk import is_merged_tools
@@ -12,7 +14,7 @@ from tracegrade.collector.dialects.langchain import (
     named_graphs,
     resumed_with,
 )
-from tracegrade.collector.dialects.span import Kind, Span
+from tracegrade.collector.dialects.span import AGENT, GUARDRAIL, LLM, OTHER, RETRIEVAL, TOOL, WORKFLOW, Span
 from tracegrade.collector.model.agent_run import AgentRun
 from tracegrade.collector.model.llm_call import LlmCall
 from tracegrade.collector.model.pauses import Pauses
@@ -22,8 +24,10 @@ from tracegrade.collector.model.span_facts import to_name
 from tracegrade.collector.model.tool_call import Exchanges, ToolCall
 from tracegrade.collector.model.tree import SpanTree
 
+_START = attrgetter("start")
 
-class _Place(NamedTuple):
+
+class _Place(Struct):
     """What is around a span."""
 
     run: AgentRun
@@ -45,7 +49,8 @@ class Structure:
         self._owners: dict[LlmCall, AgentRun] = {}
         self._wrappers: dict[LlmCall, LlmCall] = {}
         self._unnamed: set[AgentRun] = set()
-        self._graphs = named_graphs(span for span in tree.spans if span.kind is Kind.LLM) if interpret else {}
+        self._graphs = named_graphs([span for span in tree.spans if span.kind is LLM]) if interpret else {}
+        self.unknown_tool_calls = False
         self._steps: dict[Span | None, _Place] = {}  # by workflow, where its latest step was
 
         places: dict[Span | None, _Place] = {None: _Place(self._outside)}
@@ -55,7 +60,8 @@ class Structure:
         for call in self.llm_calls:
             self._owners[call].llm_calls.append(call)
         self._add_requested_tools()
-        self._drop_empty_runs()
+        if len(self.agents) > 1:
+            self._drop_empty_runs()
         self.top_agents = self._outside.sub_agents
         self._adopt_outside_calls(tree)
         self._finish()
@@ -63,26 +69,26 @@ class Structure:
     def _visit(self, span: Span, place: _Place) -> _Place:
         kind = span.kind
         if (label := agent_label(span)) and label != place.label:
-            place = place._replace(label=label)
-            if kind is not Kind.AGENT:
+            place = replace(place, label=label)
+            if kind is not AGENT:
                 place = self._enter_agent(span, to_name(label), place)
-        elif span in self._graphs and kind is not Kind.AGENT:
+        elif span in self._graphs and kind is not AGENT:
             place = self._enter_agent(span, to_name(self._graphs[span]), place)
-        if kind is Kind.LLM:
+        if kind is LLM:
             call = LlmCall(span, place.depth)
             self._owners[call] = place.run
             if place.llm:
                 self._wrappers[call] = place.llm
             return _Place(place.run, place.label, place.tool, call, place.depth)
-        if kind is Kind.TOOL:
+        if kind is TOOL:
             return self._enter_tool(span, place)
-        if kind is Kind.AGENT:
+        if kind is AGENT:
             return self._enter_agent(span, to_name(span.first(span.sources.agent_name)), place)
-        if kind is Kind.WORKFLOW and llamaindex.is_agent_step(span):
+        if kind is WORKFLOW and llamaindex.is_agent_step(span):
             return self._enter_step(span, place)
-        if kind is Kind.GUARDRAIL:
-            return place._replace(depth=place.depth + 1)
-        if kind is Kind.RETRIEVAL and not (span.parent and span.parent.kind is Kind.RETRIEVAL):
+        if kind is GUARDRAIL:
+            return replace(place, depth=place.depth + 1)
+        if kind is RETRIEVAL and not (span.parent and span.parent.kind is RETRIEVAL):
             self.retrievals.append(Retrieval(span))
             place.run.retrievals.append(self.retrievals[-1])
         return place
@@ -136,7 +142,7 @@ class Structure:
             self.tool_calls += requested
             run.tool_calls += requested
             if not requested and _may_have_asked_for_tools(call, is_last=call is run.llm_calls[-1]):
-                run.unknown_tool_calls = True
+                self.unknown_tool_calls = run.unknown_tool_calls = True
 
     def _drop_empty_runs(self) -> None:
         """Drop agent spans that are no run: an unnamed wrapper of other agents, or a marker beside the real work."""
@@ -159,21 +165,20 @@ class Structure:
         outside = self._outside
         if outside.tool_calls or (not self.agents and (outside.llm_calls or _resumes_a_graph(tree))):
             outside.name = _implied_name(tree, outside)
-            outside.inner_span = next((span for span in tree.spans if span.kind is not Kind.OTHER), outside.span)
+            outside.inner_span = next((span for span in tree.spans if span.kind is not OTHER), outside.span)
             self.agents.insert(0, outside)
             self.top_agents = [outside]
 
     def _finish(self) -> None:
-        self.unknown_tool_calls = any(run.unknown_tool_calls for run in (self._outside, *self.agents))
         if candidates := [call for call in self.tool_calls if delegation.may_be_delegation(call.name)]:
             names = {delegation.identifier(run.name) for run in self.agents}
             for call in candidates:
                 call.internal |= delegation.is_delegation(call.name, names) or is_handoff_command(call.recorded_result)
         for call in self.tool_calls:
             call.internal |= delegation.hands_in_answer(call.name, call.span)
-        self.tool_calls.sort(key=attrgetter("start"))
+        self.tool_calls.sort(key=_START)
         for run in self.agents:
-            run.tool_calls.sort(key=attrgetter("start"))
+            run.tool_calls.sort(key=_START)
             for calls in (run.llm_calls, run.tool_calls, run.retrievals):
                 for member in calls:
                     member.agent = run.name
@@ -188,17 +193,17 @@ def _may_have_asked_for_tools(call: LlmCall, *, is_last: bool) -> bool:
 
 def _is_marker_of(marker: AgentRun, run: AgentRun) -> bool:
     is_empty = not (marker.llm_calls or marker.tool_calls or marker.sub_agents)
-    return is_empty and marker.name == run.name and run.span.kind is not Kind.AGENT
+    return is_empty and marker.name == run.name and run.span.kind is not AGENT
 
 
 def _resumes_a_graph(tree: SpanTree) -> bool:
     """What is left of a paused run may need no model and no tool. It is still the turn that ends the pause."""
-    graph = next((span for span in tree.spans if span.kind is Kind.WORKFLOW), None)
+    graph = next((span for span in tree.spans if span.kind is WORKFLOW), None)
     return graph is not None and resumed_with(graph.first(graph.sources.input)) is not None
 
 
 def _implied_name(tree: SpanTree, run: AgentRun) -> str:
-    workflow = next((span for span in tree.spans if span.kind is Kind.WORKFLOW), None)
+    workflow = next((span for span in tree.spans if span.kind is WORKFLOW), None)
     calls = run.llm_calls or run.tool_calls
     call = calls[0].span if calls else run.span
     names = (

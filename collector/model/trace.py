@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 from tracegrade.collector.dialects.registry import ALL_FACTS, application_attributes
-from tracegrade.collector.dialects.span import Kind, Source, Span, attribute
+from tracegrade.collector.dialects.span import EMBEDDING, Source, Span, attribute
 from tracegrade.collector.model.agent_run import version_of
 from tracegrade.collector.model.lazy import lazy
+from tracegrade.collector.model.resource import Resource
 from tracegrade.collector.model.span_facts import duration_ms, has_failed, to_name
 from tracegrade.collector.model.structure import Structure
 from tracegrade.collector.model.tree import SpanTree
@@ -47,7 +48,7 @@ class Trace(Turn):
 
     @property
     def duration_ms(self) -> float | None:
-        return duration_ms(self.start_time, max(span.end + span.skew for span in self.spans))
+        return duration_ms(self.start_time, max([span.end + span.skew for span in self.spans]))
 
     @property
     def service(self) -> str:
@@ -59,15 +60,19 @@ class Trace(Turn):
 
     @property
     def environment(self) -> str | None:
-        return _first_name([self._innermost()[0]], ALL_FACTS.environment)
+        innermost = self._innermost()[0]
+        return _first_name([innermost], ALL_FACTS.environment) or to_name(innermost.resource.environment)
 
     @lazy
     def session_id(self) -> str | None:
-        return _first_name(self.spans, self._session_attributes) or _first_name(self.spans, ALL_FACTS.session_id)
+        resource: Resource = self.span.resource
+        if (keys := self._session_attributes) and (chosen := _first_name(self.spans, keys) or resource.named(keys)):
+            return chosen
+        return _first_name(self.spans, ALL_FACTS.session_id) or resource.session_id
 
     @property
     def user_id(self) -> str | None:
-        return _first_name(self.spans, ALL_FACTS.user_id)
+        return _first_name(self.spans, ALL_FACTS.user_id) or to_name(self.span.resource.user_id)
 
     @property
     def error(self) -> bool:
@@ -94,9 +99,9 @@ class Trace(Turn):
     def attributes(self) -> dict[str, Any]:
         """The application's own attributes: on the resource, and on the spans from the top down to the top agent."""
         innermost = self._innermost()[0]
-        found = application_attributes(innermost.resource.attributes)
+        found = dict(innermost.resource.own_attributes)
         for span in self._path_to(innermost)[:8]:
-            if span.kind is not Kind.EMBEDDING:
+            if span.kind is not EMBEDDING:
                 found.update(application_attributes(span.attributes))
         return found
 
@@ -114,10 +119,9 @@ class Trace(Turn):
 
 
 def _first_name(spans: list[Span], keys: Sequence[Source]) -> str | None:
-    for span in spans if keys else ():
+    for span in spans:
         attributes = span.attributes
         for key in keys:
             if key in attributes and (name := to_name(attribute(attributes, str(key)))):
                 return name
-    resource = spans[0].resource.attributes
-    return next(filter(None, (to_name(attribute(resource, str(key))) for key in keys if key in resource)), None)
+    return None

@@ -6,14 +6,14 @@ from operator import attrgetter
 from typing import Any
 
 from tracegrade.collector.dialects.registry import classify
-from tracegrade.collector.dialects.span import Kind, Span, attribute, log_time
+from tracegrade.collector.dialects.span import AGENT, WORKFLOW, Span, log_time
 from tracegrade.collector.model.clocks import align_clocks
-from tracegrade.collector.model.span_facts import to_name
+from tracegrade.collector.model.resource import read_resource
 from tracegrade.collector.otlp.schemas import MappedLogs, MappedTraces
 
 _NO_PARENT = (b"", bytes(8))
 _SERVER = 2
-_IN_ORDER = attrgetter("start", "raw.end_time_unix_nano", "id")  # ties must not be left to the order of arrival
+_IN_ORDER = attrgetter("start", "end", "id")  # ties must not be left to the order of arrival
 
 
 def replay_parent(trace_id: bytes) -> bytes:
@@ -55,13 +55,13 @@ class SpanTree:
                     placed.update(self.spans[count:])
                     self.tops = [*self.tops, span]
         top = self.tops[0]
-        self.start = next((span.start for span in by_start if span.start), 0)
+        self.start = by_start[0].start or next((span.start for span in by_start if span.start), 0)
         if services > 1:
             align_clocks(self.spans)
             self.start = min((span.start + span.skew for span in by_start if span.start), default=0)
         self.whole = bool(roots) and not orphans
         self.complete = bool(roots) or (
-            orphans == self.tops == [top] and (top.kind in (Kind.AGENT, Kind.WORKFLOW) or top.raw.kind == _SERVER)
+            orphans == self.tops == [top] and (top.kind in (AGENT, WORKFLOW) or top.raw.kind == _SERVER)
         )
 
     def _descend(self, tops: list[Span], children: dict[bytes, list[Span]]) -> None:
@@ -69,9 +69,10 @@ class SpanTree:
         while stack:
             span = stack.pop()
             self.spans.append(span)
-            for child in reversed(children.pop(span.id, ())):
-                child.parent = span
-                stack.append(child)
+            if span.id in children:
+                for child in reversed(children.pop(span.id)):
+                    child.parent = span
+                    stack.append(child)
 
 
 def _distinct_spans(chunks: Iterable[bytes]) -> tuple[dict[bytes, Span], int]:
@@ -80,14 +81,14 @@ def _distinct_spans(chunks: Iterable[bytes]) -> tuple[dict[bytes, Span], int]:
     services = set()
     for chunk in chunks:
         for resource_spans in MappedTraces.FromString(chunk).resource_spans:
-            resource = resource_spans.resource
-            service = to_name(attribute(resource.attributes, "service.name")) or "unknown_service"
-            services.add(service)
+            resource = read_resource(resource_spans.resource)
+            services.add(service := resource.service)
             for scope_spans in resource_spans.scope_spans:
                 scope = scope_spans.scope
                 for raw in scope_spans.spans:
-                    span = Span(raw, resource, scope, service)
-                    if by_id.setdefault(span.id, span) is span:
+                    if (span_id := raw.span_id) not in by_id:
+                        start, end = raw.start_time_unix_nano, raw.end_time_unix_nano
+                        span = by_id[span_id] = Span(raw, span_id, start, end, raw.attributes, resource, scope, service)
                         classify(span)
     return by_id, len(services)
 

@@ -44,7 +44,9 @@ class Turn:
     @lazy
     def _outer_calls(self) -> list[LlmCall]:
         calls = self._speaking_calls()
-        depth = min((call.depth for call in calls), default=0)
+        if len(calls) < 2:
+            return calls
+        depth = min([call.depth for call in calls])
         return [call for call in calls if call.depth == depth]
 
     @lazy

@@ -13,13 +13,14 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 _Edit = Callable[[DescriptorProto, str], None]
 
 
-def _variant(edit: _Edit) -> tuple[Any, Any]:
-    """TracesData and LogsData (on the wire, the same as the export requests) with `edit` applied to every message."""
+def _variant(*edits: _Edit) -> tuple[Any, Any, Any]:
+    """TracesData and LogsData (on the wire, the export requests) and Resource, with every message edited."""
 
     def visit(message: DescriptorProto, scope: str) -> None:
         for nested in message.nested_type:
             visit(nested, f"{scope}.{message.name}")
-        edit(message, f"{scope}.{message.name}")
+        for edit in edits:
+            edit(message, f"{scope}.{message.name}")
 
     pool = descriptor_pool.DescriptorPool()
     for module in (common_pb2, resource_pb2, trace_pb2, logs_pb2):
@@ -27,11 +28,11 @@ def _variant(edit: _Edit) -> tuple[Any, Any]:
         for message in file.message_type:
             visit(message, f".{file.package}")
         pool.Add(file)
-    traces, logs = (
+    traces, logs, resource = (
         message_factory.GetMessageClass(pool.FindMessageTypeByName(root.DESCRIPTOR.full_name))
-        for root in (trace_pb2.TracesData, logs_pb2.LogsData)
+        for root in (trace_pb2.TracesData, logs_pb2.LogsData, resource_pb2.Resource)
     )
-    return traces, logs
+    return traces, logs, resource
 
 
 def _attributes_as_maps(message: DescriptorProto, full_name: str) -> None:
@@ -52,18 +53,22 @@ def _json_field_names(message: DescriptorProto, _full_name: str) -> None:
         field.name = first + "".join(word.title() for word in rest)
 
 
-def _contents_as_bytes(message: DescriptorProto, _full_name: str) -> None:
-    """Records can be regrouped without being copied field by field."""
-    for field in message.field:
-        if field.name in ("resource", "scope", "spans"):
-            field.type = FieldDescriptorProto.TYPE_BYTES
-            field.ClearField("type_name")
+def _as_bytes(*names: str) -> _Edit:
+    """These fields can be regrouped or compared without being parsed."""
+
+    def edit(message: DescriptorProto, _full_name: str) -> None:
+        for field in message.field:
+            if field.name in names:
+                field.type = FieldDescriptorProto.TYPE_BYTES
+                field.ClearField("type_name")
+
+    return edit
 
 
-MappedTraces, MappedLogs = _variant(_attributes_as_maps)
-JsonTraces, JsonLogs = _variant(_json_field_names)
+MappedTraces, MappedLogs, MappedResource = _variant(_attributes_as_maps, _as_bytes("resource"))
+JsonTraces, JsonLogs, _ = _variant(_json_field_names)
 # Logs nest as traces do, under the same field numbers, so this one shape regroups both.
-Envelope, _ = _variant(_contents_as_bytes)
+Envelope, _, _ = _variant(_as_bytes("resource", "scope", "spans"))
 
 
 def enclose(resource: Any, scope: Any, records: list[bytes]) -> bytes:
