@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from tracegrade.collector.chunk_store import TraceLoader
 from tracegrade.collector.conversations import said_before, turns_with
 from tracegrade.collector.model import Trace, stand_in
 from tracegrade.collector.otlp.signals import MEBIBYTE
+from tracegrade.collector.tables import summaries
 from tracegrade.evaluators.outcomes import Skip
 from tracegrade.evaluators.targets import Target, conversation_target
 from tracegrade.monitors.checks import Check, JudgeCheck
@@ -17,6 +18,7 @@ from tracegrade.store.columns import MAX_INTEGER
 
 _MAX_TURNS = 1000
 _MAX_MEBIBYTES = 256
+_NEARBY_TRACES = 100_000  # on each side. Summaries have no index by conversation, so the search is bounded
 _TOO_LONG = Skip(
     "conversation_too_long",
     f"The conversation has over {_MAX_TURNS:,} turns or {_MAX_MEBIBYTES} MiB. Do many users share its session id?",
@@ -25,6 +27,14 @@ _TOO_LONG = Skip(
 
 def turns_of(connection: Connection, trace_key: int, up_to_key: int = MAX_INTEGER) -> Sequence[Any]:
     return turns_with(connection, trace_key, _MAX_TURNS + 1, up_to_key)
+
+
+def turn_still_in(connection: Connection, conversation: int, trace_key: int) -> int | None:
+    """This trace, or another turn if a late span has moved it to another conversation."""
+    key = summaries.c.trace_key
+    turn = select(key).where(summaries.c.conversation == conversation).limit(1)
+    nearby = key.between(trace_key - _NEARBY_TRACES, trace_key + _NEARBY_TRACES)
+    return connection.scalar(turn.where(key == trace_key)) or connection.scalar(turn.where(nearby))
 
 
 def conversation_of(connection: Connection, loader: TraceLoader, turns: Sequence[Any]) -> tuple[int, Target]:

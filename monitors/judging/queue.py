@@ -14,7 +14,7 @@ from tracegrade.monitors.monitor import Monitor, select_monitors
 from tracegrade.monitors.provider_health import health_of
 from tracegrade.monitors.selection import SUBJECT_COLUMNS
 from tracegrade.monitors.spending import Budget, Charge
-from tracegrade.monitors.subjects import conversation_of, targets_of, turns_of
+from tracegrade.monitors.subjects import conversation_of, targets_of, turn_still_in, turns_of
 from tracegrade.monitors.tables import Stage, monitors, pending_judgements, results, runs
 from tracegrade.store.bulk import one_of
 from tracegrade.store.errors import Invalid
@@ -114,8 +114,8 @@ class JudgeQueue:
     def _on_conversation(
         self, connection: Connection, monitor: Monitor, check: Check, pending: Any, now: int
     ) -> Judgement:
-        turns = turns_of(connection, pending.trace_key, monitor.last_key)
-        if not turns:  # read again since, the trace has no session id
+        turn = turn_still_in(connection, pending.conversation, pending.trace_key)
+        if not (turns := turn and turns_of(connection, turn, monitor.last_key)):
             return Judgement(pending, check)
         idle = int(self.session_idle_seconds * SECOND)
         idle_at = max((turn.heard_at + idle for turn in turns if turn.origin != "import"), default=0)

@@ -161,3 +161,21 @@ def test_a_turn_that_comes_while_the_judge_is_thinking_is_judged_too(sqlite_rig,
     for _ in range(2):
         rig.wait(IDLE_SECONDS)
     assert results(rig) == [(last.id, 1)]
+
+
+def move_to_another_session(rig, turn):
+    rig.send(export([turn.span("late", turn.spans[0], {"app.chat": "chat-2"})]))
+    rig.wait()
+
+
+def scores_by_session(rig):
+    return sorted((item["target"], item["score"]) for item in rig.get("/monitors/health/scores")["items"])
+
+
+def test_a_waiting_conversation_is_scored_though_a_late_span_takes_its_last_turn_away(rig):
+    rig.monitor(BOTH_TOOLS)
+    rig.settle(a_turn(1, "search"))
+    rig.settle(last := a_turn(2, "search", "book"))
+    move_to_another_session(rig, last)
+    rig.wait(IDLE_SECONDS)
+    assert scores_by_session(rig) == [("chat-1", 0.5), ("chat-2", 1)]
