@@ -15,8 +15,11 @@ from tracegrade.api.cli.failure import CommandError
 
 _BANNER_LINES = 5
 _STOP_SECONDS = 20
-# These are meant for a server that others reach. Here they would shut out the command itself, and its agent.
-_NOT_INHERITED = tuple(f"TRACEGRADE_{name}" for name in ("HOST", "REQUIRE_KEYS", "ADMIN_KEY", "TLS_CERT", "TLS_KEY"))
+# These are meant for a server that others reach. Here they would shut out the command, or write to a shared store.
+_NOT_INHERITED = tuple(
+    f"TRACEGRADE_{name}"
+    for name in ("HOST", "REQUIRE_KEYS", "ADMIN_KEY", "TLS_CERT", "TLS_KEY", "DATABASE_URL", "ROLE")
+)
 
 
 @dataclass(frozen=True)
@@ -25,8 +28,14 @@ class OwnServer:
     grpc_url: str
 
 
+def own_server_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name.upper() not in _NOT_INHERITED}
+
+
 def suite_data_dir(folder: Path, suite: str) -> Path:
-    """Beside the suite file, where git ignores it."""
+    """Beside the suite file, where git ignores it, unless TRACEGRADE_DATA_DIR names a folder."""
+    if chosen := os.environ.get("TRACEGRADE_DATA_DIR"):
+        return Path(chosen)
     home = folder / ".tracegrade"
     try:
         home.mkdir(mode=0o700, exist_ok=True)
@@ -40,7 +49,6 @@ def suite_data_dir(folder: Path, suite: str) -> Path:
 def own_server(options: Sequence[str]) -> Iterator[OwnServer]:
     """It has a session of its own, so that Ctrl-C leaves it up to store the interrupted run."""
     command = [sys.executable, "-P", "-m", "tracegrade.api.cli.guest", *options]
-    environment = {name: value for name, value in os.environ.items() if name.upper() not in _NOT_INHERITED}
     with (
         tempfile.TemporaryFile("w+") as log,
         subprocess.Popen(
@@ -50,7 +58,7 @@ def own_server(options: Sequence[str]) -> Iterator[OwnServer]:
             stderr=log,
             text=True,
             start_new_session=True,
-            env=environment,
+            env=own_server_environment(),
         ) as server,
     ):
         try:

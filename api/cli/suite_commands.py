@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from tracegrade.api.cli.failure import CommandError
 from tracegrade.api.cli.options import DEFAULT_SERVER, AsJson, Limit, option
 
 commands = typer.Typer()
@@ -49,7 +50,7 @@ def history(
     server: MaybeServer = None,
     data_dir: DataDir = None,
 ) -> None:
-    """Show a suite's runs: the pass-rate trend, and the cases that newly fail or pass."""
+    """Show a suite's runs, its trend, and the cases that changed."""
     from tracegrade.api.cli.connection import rest_api
     from tracegrade.api.cli.history import print_history
     from tracegrade.api.cli.own_server import own_server, suite_data_dir
@@ -58,10 +59,13 @@ def history(
         from tracegrade.api.cli.testing import suite_name
 
         folder, suite = Path(suite).parent, suite_name(Path(suite))
-        data_dir = data_dir or suite_data_dir(folder, suite)
+        if not server:
+            data_dir = data_dir or suite_data_dir(folder, suite)
     if server or data_dir is None:
         with rest_api(server or DEFAULT_SERVER) as api:
             print_history(api, suite, limit, as_json)
         return
+    if not data_dir.is_dir():
+        raise CommandError(f"No run is kept in {data_dir}. If the suite ran against a server, give --server.")
     with own_server(["--port", "0", "--grpc-port", "0", "--data-dir", str(data_dir)]) as own, rest_api(own.url) as api:
         print_history(api, suite, limit, as_json)

@@ -99,8 +99,8 @@ def _exit_codes() -> Iterator[None]:
 def _collector(suite: Suite, where: Where) -> Iterator[tuple[Api, dict[str, str]]]:
     """The server's API, and the environment in which the agent exports to it."""
     environment = {"OTEL_BSP_SCHEDULE_DELAY": "200", "OTEL_BLRP_SCHEDULE_DELAY": "200", **os.environ}
-    for callers_key in ("TRACEGRADE_API_KEY", "TRACEGRADE_ADMIN_KEY"):  # the agent can read and repeat its environment
-        environment.pop(callers_key, None)
+    for secret in ("API_KEY", "ADMIN_KEY", "SECRET_KEY", "DATABASE_URL"):  # an agent can repeat its environment
+        environment.pop(f"TRACEGRADE_{secret}", None)
     options = {"--port": where.port, "--grpc-port": where.grpc_port, "--data-dir": where.data_dir}
     if where.server:
         if given := [name for name, value in options.items() if value is not None]:
@@ -109,7 +109,7 @@ def _collector(suite: Suite, where: Where) -> Iterator[tuple[Api, dict[str, str]
         with rest_api(where.server) as api:
             yield api, {"OTEL_EXPORTER_OTLP_ENDPOINT": api.url, **environment}
         return
-    if where.data_dir is None and not os.environ.get("TRACEGRADE_DATA_DIR"):
+    if where.data_dir is None:
         options["--data-dir"] = suite_data_dir(suite.folder, suite.settings.name)
     words = [word for name, value in options.items() if value is not None for word in (name, str(value))]
     with own_server(words) as own, rest_api(own.url) as api:

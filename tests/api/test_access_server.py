@@ -151,12 +151,14 @@ def test_a_suites_agent_is_never_handed_the_callers_key(server, tmp_path, is_own
     (tmp_path / "suite.yaml").write_text(json.dumps(suite))
     where = ("--port", 0, "--grpc-port", 0) if is_own_server else ("--server", server.url)
     variables = {"API_KEY": server.keys["write"], "ADMIN_KEY": server.keys["admin"], "CA_CERT": server.cert}
+    variables |= {"SECRET_KEY": "a-secret-hunter2-key", "DATABASE_URL": f"sqlite:///{tmp_path}/hunter2.db"}
     done = tracegrade_process(
         "test", tmp_path / "suite.yaml", *where, **variables, REQUIRE_KEYS=1, TLS_CERT=server.cert
     )
     assert "no_trace" in done.stdout, done.stderr
     assert "OTEL_EXPORTER_OTLP_ENDPOINT" in (seen := (tmp_path / "seen").read_text())
     assert "tgk_" not in seen
+    assert "hunter2" not in seen
 
 
 def test_a_bad_certificate_or_key_is_explained(tmp_path):

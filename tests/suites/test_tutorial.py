@@ -52,3 +52,18 @@ def test_with_no_server_one_command_runs_the_collector_and_the_agent_and_keeps_t
     assert len(list(ElementTree.parse(tmp_path / "out/junit.xml").iter("testcase"))) == 1
     assert commit in subprocess.check_output([TRACEGRADE, "history", "suite.yaml", "--json"], **options)
     assert subprocess.check_output(["git", "status", "--porcelain"], **options) == "?? out/\n"
+
+
+def test_a_suites_own_server_keeps_out_of_a_shared_store_and_history_follows_its_folder(tmp_path):
+    (tmp_path / "suite.yaml").write_text("agent: {command: echo Hello}\nqueries: [Hi]\ntrace_timeout_seconds: 0.1")
+    variables = {"DATABASE_URL": f"sqlite:///{tmp_path}/shared.db", "ROLE": "worker", "DATA_DIR": "kept"}
+    settings = environment(**{f"TRACEGRADE_{name}": value for name, value in variables.items()})
+
+    def tracegrade(*arguments):
+        return subprocess.run([TRACEGRADE, *arguments], cwd=tmp_path, env=settings, text=True, capture_output=True)
+
+    assert "No run is kept in kept" in tracegrade("history", "suite.yaml").stderr
+    assert not (tmp_path / "kept").exists()
+    assert "no_trace" in tracegrade("test", "suite.yaml", "--port", "0", "--grpc-port", "0").stdout
+    assert "\topen\t" in tracegrade("history", "suite.yaml").stdout
+    assert not (tmp_path / "shared.db").exists()
