@@ -44,7 +44,7 @@ def print_changes(applied: Any) -> None:
             if estimate["covers"] == "stored_traces":
                 print(f"  stored traces: {_workload(estimate)}")
             if estimate["per_day"]:
-                print(f"  each day, going by the last: {_workload(estimate['per_day'])}")
+                print(f"  each day, going by the last 24 hours: {_workload(estimate['per_day'])}")
     actions = Counter(change["action"] for change in applied["changes"])
     totals = ", ".join(f"{actions[action]} {action}" for action in ("created", "updated", "unchanged"))
     print(f"{totals}. This was a dry run: nothing was changed." if applied["dry_run"] else f"{totals}.")

@@ -26,7 +26,7 @@ def calibrate(
     as_json: AsJson = False,
     server: ServerUrl = DEFAULT_SERVER,
 ) -> None:
-    """Show how far an evaluator agrees with its labels, or try a change on them."""
+    """Check an evaluator, or a draft of it, against its labels."""
     from tracegrade.api.cli import calibrating
     from tracegrade.api.cli.connection import rest_api
 

@@ -28,6 +28,7 @@ class Refused(CommandError):
 @contextmanager
 def connected(server: str) -> Iterator[httpx.Client]:
     url = server if "://" in server else f"http://{server}"
+    url = url.rstrip("/").removesuffix("/api/v1")  # the server's banner gives both addresses
     key = os.environ.get("TRACEGRADE_API_KEY", "").strip()
     if not (key.isascii() and key.isprintable()):  # httpx's own complaint would quote it
         raise CommandError("TRACEGRADE_API_KEY must be one line of printable ASCII.")
@@ -40,7 +41,7 @@ def connected(server: str) -> Iterator[httpx.Client]:
         if "CERTIFICATE_VERIFY_FAILED" in str(error):
             mend = "Use a name that its certificate has. For a private CA, set TRACEGRADE_CA_CERT to the CA's file."
         elif isinstance(error, httpx.RemoteProtocolError | httpx.ReadError) and url.startswith("http://"):
-            mend = "If it has TLS, give --server with https://."
+            mend = "Give --server its HTTP port, not the gRPC one, and https:// if it has TLS."
         raise CommandError(f"Cannot reach {url} ({error}). {mend}") from None
 
 

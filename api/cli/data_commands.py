@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from tracegrade.api.cli.failure import CommandError
+from tracegrade.api.cli.failure import CommandError, bad_setting
 from tracegrade.api.cli.options import DEFAULT_SERVER, ServerUrl, option
 from tracegrade.api.cli.output import printable
 
@@ -75,7 +75,7 @@ def backup(
             raise CommandError("This copies SQLite only. For PostgreSQL, use `pg_dump --format=custom`.")
         back_up(source, file)
     except Invalid as invalid:
-        raise CommandError(f"--{invalid.field.replace('_', '-')}: {invalid.message}", exit_code=2) from None
+        raise bad_setting(invalid.field, invalid.message, given) from None
     except NotFound as error:
         raise CommandError(f"{error} Give the server's own --data-dir or --database-url.") from None
     except Conflict as error:

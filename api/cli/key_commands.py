@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from tracegrade.api.cli.failure import CommandError
+from tracegrade.api.cli.failure import CommandError, bad_setting
 from tracegrade.api.cli.options import DEFAULT_SERVER, AsJson, ServerUrl, option
 from tracegrade.api.cli.output import Column, print_json, print_list
 
@@ -93,7 +93,7 @@ def recover(
         settings = validated(Settings, {name: value for name, value in context.params.items() if value is not None})
         print(recovery_key(settings, time.time_ns()))
     except Invalid as invalid:
-        raise CommandError(f"--{invalid.field.replace('_', '-')}: {invalid.message}", exit_code=2) from None
+        raise bad_setting(invalid.field, invalid.message, context.params) from None
     except (Conflict, NotFound) as error:
         raise CommandError(f"{error} Give the server's own --data-dir or --database-url.") from None
     except (StorageUnavailable, OSError) as error:

@@ -50,7 +50,7 @@ def test_the_documented_file_is_applied_once_and_exported(tracegrade, server, tm
     file, saved = tmp_path / "in.yaml", tmp_path / "out.yaml"
     file.write_text(EXAMPLE)
     dry = tracegrade("apply", file, "--dry-run", OPENAI_API_KEY="sk-hunter2").stdout
-    assert "monitor tutor: created\n  each day, going by the last: 0 traces" in dry
+    assert "monitor tutor: created\n  each day, going by the last 24 hours: 0 traces" in dry
     assert tracegrade("apply", file, OPENAI_API_KEY="sk-hunter2").stdout.endswith(
         "3 created, 0 updated, 0 unchanged.\n"
     )
@@ -121,6 +121,20 @@ def test_a_problem_is_one_line(tracegrade):
     result = tracegrade("runs", "no?such")
     assert (result.returncode, result.stdout) == (1, "")
     assert result.stderr == "tracegrade: There is no monitor named 'no?such'.\n"
+
+
+def test_either_address_in_the_banner_finds_the_server_and_the_grpc_port_is_explained(tracegrade, server):
+    assert "\nworks\t" in tracegrade("monitors", "--server", f"{server.url}/api/v1").stdout
+    assert "not the gRPC one" in tracegrade("monitors", "--server", server.grpc).stderr
+
+
+def test_a_bad_setting_is_named_as_it_was_given(tracegrade, tmp_path):
+    by_variable = tracegrade("key", "recover", "--data-dir", tmp_path, TRACEGRADE_ADMIN_KEY="short")
+    assert (by_variable.returncode, by_variable.stderr.split(": ")[1]) == (2, "TRACEGRADE_ADMIN_KEY")
+    by_option = tracegrade(
+        "backup", tmp_path / "b", "--database-url", "mysql://", TRACEGRADE_DATABASE_URL="sqlite:///a"
+    )
+    assert (by_option.returncode, by_option.stderr.split(": ")[1]) == (2, "--database-url")
 
 
 def test_the_api_key_is_sent_as_a_bearer_token(server, monkeypatch):
