@@ -17,6 +17,7 @@ import httpx
 
 from examples.math_tutor.agent import SERVICE, MathTutor
 from examples.math_tutor.scripted_model import ScriptedModel
+from tracegrade.api.cli.own_server import own_server_environment
 
 MONITOR = {
     "name": "tutor-health",
@@ -39,12 +40,16 @@ _SECONDS_BETWEEN_QUESTIONS = 5
 _RUNS_BEFORE_THE_RELEASE = 120
 _RUNS_AFTER_IT = 60
 _ALERT_SECONDS = 60
+_NEEDS_KEYS = """
+This server needs keys, and the demo has none. Run it on loopback, with no keys.
+To see it from another machine, forward the port: ssh -L 4318:127.0.0.1:4318 HOST"""
 _RELEASE = """
 Version 1.0 has answered {before} questions. Now 1.1 ships with a shorter system prompt, and answers {after}.
 Nothing crashes, and its answers look fine. Drift detection needs no monitor or rule...
 """
 _NEXT_STEPS = """
-Version 1.1 goes on answering a question every {seconds} seconds. Open {url}/alerts/{alert_id}, or try:
+Version 1.1 goes on answering a question every {seconds} seconds.
+The dashboard is at {url}, and the alert at {url}/alerts/{alert_id}. Or try:
 
   The alert, with its figures and example traces
     curl {api}/alerts/{alert_id}
@@ -99,6 +104,8 @@ def play(url: str) -> None:
         closing(MathTutor(f"{url}/v1/traces")) as tutor,
         closing(MathTutor(f"{url}/v1/traces", ScriptedModel(from_memory=True))) as released,
     ):
+        if client.get("/status").status_code == httpx.codes.UNAUTHORIZED:
+            sys.exit(_NEEDS_KEYS)
         client.delete(f"/monitors/{MONITOR['name']}")  # left by an earlier demo, if --data-dir was given
         client.post("/monitors", json=MONITOR).raise_for_status()
         print("\nAn example math tutor is answering. Its model is a script, not a real LLM, and errs on purpose.")
@@ -126,7 +133,7 @@ def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="tracegrade-demo-") as folder:
         command = [str(Path(sys.executable).with_name("tracegrade")), "serve", "--data-dir", folder, *sys.argv[1:]]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=own_server_environment()) as server:
             try:
                 banner = "".join(itertools.islice(server.stdout or (), 5))
                 if (address := re.search(r"OTLP/HTTP +(\S+)", banner)) is None:

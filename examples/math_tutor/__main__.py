@@ -17,6 +17,8 @@ parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.R
 parser.add_argument("questions", nargs="*", help="the turns of one conversation")
 parser.add_argument("--serve", type=int, metavar="PORT", help="answer POST /chat on this port")
 arguments = parser.parse_args()
+if not arguments.questions and arguments.serve is None:
+    parser.error("give a question, or --serve")
 
 model = ScriptedModel(
     from_memory=os.environ.get("TUTOR_PROMPT") == "memory", token_expired=os.environ.get("TUTOR_TOKEN") == "expired"
