@@ -127,6 +127,8 @@ def test_code_is_previewed_saved_reviewed_and_tried_on_its_labels(page, server):
     page.get_by_role("link", name="Review", exact=True).click()
     expect(page.get_by_role("form", name="Result 1")).to_be_focused()
     expect(page.get_by_text("Looked for 5.").first).to_be_hidden()
+    buttons = page.locator("#queue .body > .row")  # on a card that is half in view, they would cover its text
+    assert buttons.evaluate_all("(rows) => rows.map((row) => getComputedStyle(row).position)") == ["sticky", "static"]
     page.keyboard.type("cfine, pf")
     for key in ("Escape", "p", "p"):
         page.keyboard.press(key)
