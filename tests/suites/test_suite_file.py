@@ -1,3 +1,5 @@
+import re
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -22,6 +24,16 @@ def cases(tmp_path):
         return read_suite(tmp_path / "suite.yaml").cases(None)
 
     return read
+
+
+def test_the_manuals_examples_are_read(cases, tmp_path):
+    manual = (Path(__file__).parents[2] / "docs/suites.md").read_text()
+    suite, agent, threads, _workflow = re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)
+    (tmp_path / "math-tutor.evalset.json").write_text('[{"id": "refund", "message": "Refund it."}]')
+    refund, booking = (case.thread for case in cases(suite + threads))
+    assert list(refund.tags) == ["regression"]
+    assert [call.arguments for call in booking.turns[0].tool_calls] == [{"guests": 2, "time": "20:00"}]
+    assert len(cases(agent + "queries: [Hi]")) == 1
 
 
 def test_a_threads_commands_replace_the_suites(cases, tmp_path):
