@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from msgspec import msgpack
 from sqlalchemy import Connection, exists, func, select
 
-from tracegrade.collector.summary import Listing
 from tracegrade.collector.tables import settled_traces, summaries, trace_tags, trace_texts, traces, unread
 from tracegrade.collector.tags import tag
+from tracegrade.monitors.references import listing_of
 from tracegrade.suites.replayed import SentTurn
 
 _MOST_TRACES = 5000
@@ -73,4 +72,4 @@ def unlinked_services(connection: Connection, since: int) -> list[str]:
 
 
 def _is_agent_run(row: Any) -> bool:
-    return row.listing is not None and bool(msgpack.decode(row.listing, type=Listing).agent_names)
+    return row.listing is not None and bool(listing_of(row).agent_names)
