@@ -12,6 +12,7 @@ import typer
 from google.protobuf.message import DecodeError
 
 from benchmarks import HOME
+from benchmarks.chart import chart
 from benchmarks.figures import FIGURES
 from benchmarks.isolation import enter_loopback_namespace
 from benchmarks.machine import describe_machine
@@ -19,10 +20,9 @@ from benchmarks.products.mlflow import MLflow
 from benchmarks.products.peer import Peer
 from benchmarks.products.phoenix import Phoenix
 from benchmarks.products.tracegrade import Tracegrade, TracegradeOnPostgres
-from benchmarks.report import print_report
+from benchmarks.report import print_report, ratios_with_goals
 from benchmarks.runner import Runner
 from benchmarks.workloads import sources
-from benchmarks.workloads.template import Template
 
 PRODUCTS = {product.name: product for product in (Tracegrade, TracegradeOnPostgres, MLflow, Phoenix)}
 WORKLOADS = {"small": sources.small, "large": sources.large}
@@ -31,9 +31,11 @@ WORKLOADS = {"small": sources.small, "large": sources.large}
 def main(
     products: Annotated[str, typer.Option(help=f"Any of {', '.join(PRODUCTS)}.")] = "tracegrade,mlflow,phoenix",
     figures: Annotated[str, typer.Option(help="The figures to take.")] = ", ".join(FIGURES),
-    workloads: Annotated[str, typer.Option(help="Reads, scoring, json and single use only the first.")] = "small,large",
+    workloads: Annotated[
+        str, typer.Option(help="Most figures use only the first. `file` is --replay.")
+    ] = "small,large",
     replay: Annotated[
-        Path | None, typer.Option(exists=True, dir_okay=False, help="An OTLP protobuf file to send in their place.")
+        Path | None, typer.Option(exists=True, dir_okay=False, help="An OTLP protobuf file: one more workload.")
     ] = None,
     scale: Annotated[float, typer.Option(min=0.001, help="Multiplies the spans that Tracegrade is sent.")] = 1,
     peer_scale: Annotated[float, typer.Option(min=0.001, help="Multiplies the spans that the peers are sent.")] = 1,
@@ -41,14 +43,19 @@ def main(
     json_path: Annotated[
         Path | None, typer.Option("--json", dir_okay=False, help="Also write the figures, hardware and versions here.")
     ] = None,
+    chart_path: Annotated[
+        Path | None, typer.Option("--chart", dir_okay=False, help="Also draw the first product's ratios here, as SVG.")
+    ] = None,
 ) -> None:
     """Measure Tracegrade beside its peers. Lists are separated by commas. Exits 1 if any figure failed."""
     chosen = [PRODUCTS[name] for name in _choose("--products", products, PRODUCTS)]
     wanted = _choose("--figures", figures, FIGURES)
-    names = _choose("--workloads", workloads, WORKLOADS)
-    originals = {"file": _read(replay)} if replay else {name: WORKLOADS[name]() for name in names}
-    if json_path and not json_path.parent.is_dir():
-        raise typer.BadParameter(f"There is no folder {json_path.parent}.", param_hint="--json")
+    known = WORKLOADS | ({"file": lambda: _read(replay)} if replay else {})
+    names = _choose("--workloads", workloads + ",file" * bool(replay), known)
+    originals = {name: known[name]() for name in names}
+    for option, path in (("--json", json_path), ("--chart", chart_path)):
+        if path and not path.parent.is_dir():
+            raise typer.BadParameter(f"There is no folder {path.parent}.", param_hint=option)
 
     HOME.mkdir(exist_ok=True)
     versions = {product.name: product.prepare() for product in chosen}  # while there is still a network
@@ -58,11 +65,12 @@ def main(
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped too
 
     machine = describe_machine()
-    templates = {name: [Template(source) for source in found] for name, found in originals.items()}
-    runners = (Runner(product, templates, peer_scale if product.name in peers else scale, seed) for product in chosen)
+    runners = (Runner(product, originals, peer_scale if product.name in peers else scale, seed) for product in chosen)
     results = [result for runner in runners for result in runner.run(wanted)]
 
     print_report(results, versions, peers)
+    if chart_path:
+        chart_path.write_text(chart(ratios_with_goals(results, chosen[0].name, peers)))
     if json_path:
         rows = [asdict(result) | {"unit": FIGURES[result.figure].unit} for result in results]
         document = {"machine": machine, "versions": versions, "seed": seed, "results": rows}

@@ -8,22 +8,32 @@ from typing import NamedTuple
 class Figure(NamedTuple):
     title: str
     unit: str
+    goal: float | None = None  # how many times better than the better peer
 
     @property
     def more_is_better(self) -> bool:
-        return self.unit.endswith("/s")
+        return self.unit.endswith(("/s", "%"))
 
 
 FIGURES = {
-    "http": Figure("Ingest, HTTP protobuf", "spans/s"),
-    "grpc": Figure("Ingest, gRPC", "spans/s"),
-    "json": Figure("Ingest, OTLP JSON", "spans/s"),
-    "single": Figure("Ingest, one trace a request", "spans/s"),
-    "disk": Figure("Disk a span", "bytes"),
-    "list": Figure("List 50 traces", "ms"),
-    "get": Figure("Get one trace", "ms"),
-    "monitor": Figure("Past monitor, three rules", "traces/s"),
-    "scores": Figure("Get its scores", "ms"),
+    "http": Figure("Ingest, HTTP protobuf", "spans/s", 40),
+    "grpc": Figure("Ingest, gRPC", "spans/s", 40),
+    "json": Figure("Ingest, OTLP JSON", "spans/s", 10),
+    "single": Figure("Ingest, one trace a request", "spans/s", 10),
+    "disk": Figure("Disk a span", "bytes", 4),
+    "list": Figure("List 50 traces", "ms", 2),
+    "get": Figure("Get one trace", "ms", 2),
+    "monitor": Figure("Past monitor, three rules", "traces/s", 400),
+    "scores": Figure("Get its scores", "ms", 2),
+    "live": Figure("Ingest at half the peak, with a monitor live", "spans/s"),
+    "live_lag_first": Figure("Export to score then, p99 of the first third", "s"),
+    "live_lag_last": Figure("The same of the last third", "s"),
+    "million_ingest": Figure("Ingest at a million traces, of the rate when empty", "%"),
+    "million_monitor": Figure("Past monitor over them", "traces/s"),
+    "million_memory": Figure("Peak memory in that", "MB"),
+    "million_read": Figure("The slowest kind of query there, p95", "ms"),
+    "million_read_busy": Figure("The same during ingest", "ms"),
+    "million_page": Figure("The slowest dashboard page there", "ms"),
     "judge": Figure("Judge calls, of an ideal 64", "calls/s"),
     "judge_live": Figure("The same beside live traffic", "calls/s"),
     "export": Figure("Live export, p99", "ms"),
@@ -33,17 +43,21 @@ FIGURES = {
     "suite": Figure("A suite of 200 cases, start to end", "s"),
     "page": Figure("The slowest dashboard page", "ms"),
     "long_trace": Figure("A 10,000-span trace opens in a browser", "s"),
-    "start": Figure("Start to ready", "s"),
+    "start": Figure("Start to ready", "s", 10),
+    "help": Figure("The command's --help", "s"),
     "idle": Figure("Idle memory", "MB"),
     "peak": Figure("Peak memory in ingest", "MB"),
 }
 ON_A_FULL_STORE = {"disk", "list", "get", "monitor", "scores"}
-ON_AN_EMPTY_STORE = {"start", "idle"}
+ON_AN_EMPTY_STORE = {"start", "help", "idle"}
 WHILE_JUDGING = {"judge", "judge_live", "export", "export_judging", "lag", "lag_judging"}
 IN_THE_DASHBOARD = {"page", "long_trace"}
-SCORING = {"monitor", "scores", "suite", *WHILE_JUDGING, *IN_THE_DASHBOARD}
-_SHARED_STORES = {"http": ON_A_FULL_STORE, "judge": WHILE_JUDGING, "pages": IN_THE_DASHBOARD}
-_FIRST_WORKLOAD_ONLY = {"json", "single", "list", "get", *SCORING}
+AT_HALF_THE_PEAK = {key for key in FIGURES if key.startswith("live")}
+AT_A_MILLION = {key for key in FIGURES if key.startswith("million")}
+_OWN_STORES = {"judge": WHILE_JUDGING, "pages": IN_THE_DASHBOARD, "live": AT_HALF_THE_PEAK, "million": AT_A_MILLION}
+_SHARED_STORES = {"http": ON_A_FULL_STORE, **_OWN_STORES}
+ONLY_OURS = dict.fromkeys({"suite"}.union(*_OWN_STORES.values()), "it is measured for Tracegrade only")
+_FIRST_WORKLOAD_ONLY = {"json", "single", "list", "get", "monitor", "scores", *ONLY_OURS}
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,10 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
-from statistics import quantiles
 
 from benchmarks.products.tracegrade import TOOL_RULES, Tracegrade
 from benchmarks.senders import PROTOBUF, http_sender
-from benchmarks.waiting import Failure, wait_until
+from benchmarks.waiting import Failure, percentile, wait_until
 from benchmarks.workloads.workload import Workload
 from tests.support.model_server import GOOD, ModelServer
 
@@ -75,8 +74,4 @@ def _live_delays(product: Tracegrade, traces: Sequence[tuple[str, bytes]]) -> tu
     ]
     if len(lags) != len(traces):
         raise Failure(f"{len(lags)} live traces were scored, of {len(traces)}.")
-    return _p99(export_ms), _p99(lags)
-
-
-def _p99(values: list[float]) -> float:
-    return quantiles(values, n=100, method="inclusive")[-1] if len(values) > 1 else values[0]
+    return percentile(export_ms, 99), percentile(lags, 99)

@@ -10,24 +10,24 @@ import httpx
 
 from benchmarks.figures import ON_A_FULL_STORE, Trial
 from benchmarks.judging import measure_judging
+from benchmarks.live import measure_live
 from benchmarks.pages import measure_pages
-from benchmarks.processes import peak_memory_during
-from benchmarks.products.product import Product
+from benchmarks.processes import MEGABYTE, peak_memory_during
+from benchmarks.products.product import Product, Scoring
 from benchmarks.products.tracegrade import Tracegrade
-from benchmarks.senders import JSON, PROTOBUF, grpc_sender, http_sender, send_all
+from benchmarks.senders import ingest
 from benchmarks.suite import suite_seconds
-from benchmarks.waiting import Failure, wait_until
+from benchmarks.waiting import Failure
 from benchmarks.workloads.otlp import as_json
 from benchmarks.workloads.workload import SPANS_A_REQUEST, Workload
 
-SENDERS = 4
-SINGLE_TRACE_SENDERS = 50
-MEGABYTE = 10**6
 _READS = 100
 _WARM_UP = 5
 
 
 def request_bodies(workload: Workload, transport: str, grpc_request_bytes: int | None = None) -> list[bytes]:
+    if transport in ("judge", "live"):  # which send the workload in their own way
+        return []
     if transport == "single":
         return workload.single_traces()
     bodies = workload.batches(size := SPANS_A_REQUEST)
@@ -41,16 +41,19 @@ def measure(product: Product, trial: Trial, workload: Workload, bodies: list[byt
     if trial.transport == "judge" and isinstance(product, Tracegrade):
         yield from measure_judging(product, workload)
         return
+    if trial.transport == "live" and isinstance(product, Tracegrade):
+        yield from measure_live(product, workload)
+        return
     if trial.transport == "suite":
         yield "suite", suite_seconds(product.folder)
         return
     if trial.transport == "pages" and isinstance(product, Tracegrade):
-        _ingest(product, "http", bodies, workload.spans)
+        ingest(product, "http", bodies, workload.spans)
         yield from measure_pages(product, workload)
         return
     wanted, trace_ids = set(trial.figures), workload.trace_ids
     empty = product.disk_bytes()
-    fill = partial(_ingest, product, trial.transport, bodies, workload.spans)
+    fill = partial(ingest, product, trial.transport, bodies, workload.spans)
     seconds, peak = peak_memory_during(fill, product.processes) if "peak" in wanted else (fill(), 0)
     yield trial.transport, workload.spans / seconds
     yield "peak", peak / MEGABYTE
@@ -59,31 +62,19 @@ def measure(product: Product, trial: Trial, workload: Workload, bodies: list[byt
     product.finish_ingest(len(trace_ids))
     # Less the empty schema, which would weigh most on the product that is sent least.
     yield "disk", (product.disk_bytes() - empty) / workload.spans
-    chosen = Random(0).sample(trace_ids, min(len(trace_ids), _WARM_UP + _READS))
+    chosen = _some_of(trace_ids)
     if "list" in wanted:
         yield "list", _median_ms(lambda _: product.list_traces(), chosen, must_show=trace_ids[-1])
     if "get" in wanted:
         yield "get", _median_ms(product.get_trace, chosen)
-    if wanted & {"monitor", "scores"} and isinstance(product, Tracegrade):
-        started = time.perf_counter()
-        product.score_the_past(len(trace_ids))
-        yield "monitor", len(trace_ids) / (time.perf_counter() - started)
-        yield "scores", _median_ms(product.get_scores, chosen, must_show="tool_coverage")
+    if wanted & {"monitor", "scores"} and isinstance(product, Scoring):
+        seconds, scored = product.timed_scoring(trace_ids)
+        yield "monitor", len(scored) / seconds
+        yield "scores", _median_ms(product.get_scores, _some_of(scored), must_show="tool_coverage")
 
 
-def _ingest(product: Product, transport: str, bodies: list[bytes], spans: int) -> float:
-    """Seconds from the first request until every span is listed."""
-    if transport == "grpc":
-        connect = partial(grpc_sender, product.grpc_port)
-    else:
-        connect = partial(http_sender, product.port, JSON if transport == "json" else PROTOBUF, product.export_headers)
-    started = time.perf_counter()
-    send_all(bodies, connect, SINGLE_TRACE_SENDERS if transport == "single" else SENDERS)
-    wait_until(lambda: product.listed_spans() >= spans, f"{spans} spans to be listed", 0.05)
-    seconds = time.perf_counter() - started
-    if (listed := product.listed_spans()) != spans:
-        raise Failure(f"{listed} spans are listed, of {spans} sent.")
-    return seconds
+def _some_of(trace_ids: Sequence[str]) -> list[str]:
+    return Random(0).sample(trace_ids, min(len(trace_ids), _WARM_UP + _READS))
 
 
 def _median_ms(read: Callable[[str], httpx.Response], trace_ids: Sequence[str], must_show: str = "") -> float:

@@ -31,14 +31,18 @@ _LINK = re.compile(r'<a [^>]*?href="(/[^"#]*)')
 
 def measure_pages(product: Tracegrade, workload: Workload) -> Iterator[tuple[str, float]]:
     product.score_the_past(len(workload.trace_ids))
+    yield "page", slowest_page(product)
+    yield "long_trace", _seconds_to_open(product, _send_long_trace(product))
+
+
+def slowest_page(product: Tracegrade) -> float:
     with ModelServer() as model:
         _furnish(product, model.url)
         timings = dict(_crawl(product))
     for address in sorted(timings, key=timings.__getitem__)[-10:]:
         print(f"  {timings[address]:7.1f} ms  {address}", file=sys.stderr)
-    print(f"  {len(timings)} views of {len(workload.trace_ids):,} traces were timed.", file=sys.stderr)
-    yield "page", max(timings.values())
-    yield "long_trace", _seconds_to_open(product, _send_long_trace(product))
+    print(f"  {len(timings)} views were timed.", file=sys.stderr)
+    return max(timings.values())
 
 
 def _furnish(product: Tracegrade, mock_url: str) -> None:

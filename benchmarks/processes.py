@@ -10,15 +10,20 @@ from pathlib import Path
 
 import psutil
 
+MEGABYTE = 10**6
 _SETTINGS = ("TRACEGRADE_", "MLFLOW_", "PHOENIX_", "OTEL_")  # the caller's own must not change the defaults
 _STOP_SECONDS = 15
 _QUIET_CPU_SECONDS = 0.08  # in one second
 _SAMPLE_SECONDS = 0.25  # reading PSS walks the page tables, which takes CPU from the product
 
 
+def environment_with(variables: dict[str, str]) -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if not name.startswith(_SETTINGS)} | variables
+
+
 @contextmanager
 def launched(command: Sequence[str], variables: dict[str, str], folder: Path, log: Path) -> Iterator[psutil.Popen]:
-    environment = {name: value for name, value in os.environ.items() if not name.startswith(_SETTINGS)} | variables
+    environment = environment_with(variables)
     with log.open("a") as output:
         process = psutil.Popen(
             command, env=environment, cwd=folder, stdin=subprocess.DEVNULL, stdout=output, stderr=output

@@ -4,13 +4,16 @@ import sys
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from statistics import median
 
 from benchmarks.figures import ON_AN_EMPTY_STORE, Trial, plan
-from benchmarks.measures import MEGABYTE, measure, request_bodies
-from benchmarks.processes import is_quiet, memory
+from benchmarks.measures import measure, request_bodies
+from benchmarks.million import measure_million
+from benchmarks.processes import MEGABYTE, is_quiet, memory
 from benchmarks.products.product import Product
 from benchmarks.waiting import wait_until
+from benchmarks.workloads.sources import Source
 from benchmarks.workloads.template import Template
 from benchmarks.workloads.workload import build
 
@@ -31,15 +34,15 @@ class Result:
 @dataclass
 class Runner:
     product: type[Product]
-    templates: Mapping[str, Sequence[Template]]
+    sources: Mapping[str, Sequence[Source]]
     scale: float
     seed: int
-    _empty_store: dict[str, list[float]] = field(default_factory=lambda: {"start": [], "idle": []})
+    _empty_store: dict[str, list[float]] = field(default_factory=lambda: {figure: [] for figure in ON_AN_EMPTY_STORE})
 
     def run(self, figures: Collection[str]) -> Iterator[Result]:
         name, lacks = self.product.name, self.product.lacks
         self.product.log().write_text("")
-        for trial in plan(figures, list(self.templates)):
+        for trial in plan(figures, list(self.sources)):
             yield from (Result(name, f, trial.workload, lacking=lacks[f]) for f in trial.figures if f in lacks)
             if possible := tuple(figure for figure in trial.figures if figure not in lacks):
                 yield from self._trial(replace(trial, figures=possible))
@@ -48,17 +51,22 @@ class Runner:
 
     def _trial(self, trial: Trial) -> list[Result]:
         sizes = self.product.spans
-        spans = sizes.get(trial.transport) or sizes.get(trial.workload) or sizes["large"]
-        workload = build(self.templates[trial.workload], max(1, round(spans * self.scale)), self.seed, time.time_ns())
-        bodies = request_bodies(workload, trial.transport, self.product.grpc_request_bytes)
-        sent = {"spans": workload.spans, "traces": len(workload.trace_ids), "protobuf_bytes": workload.size}
-        sent["requests"] = len(bodies)
+        spans = max(1, round((sizes.get(trial.transport) or sizes.get(trial.workload) or sizes["large"]) * self.scale))
+        sources, sent = self.sources[trial.workload], None
+        if trial.transport == "million":
+            take = partial(measure_million, sources=sources, spans=spans)
+        else:
+            workload = build([Template(source) for source in sources], spans, self.seed, time.time_ns())
+            bodies = request_bodies(workload, trial.transport, self.product.grpc_request_bytes)
+            take = partial(measure, trial=trial, workload=workload, bodies=bodies)
+            sent = {"spans": workload.spans, "traces": len(workload.trace_ids), "protobuf_bytes": workload.size}
+            sent = sent | {"requests": len(bodies)} if bodies else None
         values: dict[str, float] = {}
         failure = None
         try:
             with self.product.running() as product:
-                self._greet(product, f"{workload.spans:,} {trial.workload} spans, {trial.transport}")
-                for figure, value in measure(product, trial, workload, bodies):
+                self._greet(product, f"{spans:,} {trial.workload} spans, {trial.transport}")
+                for figure, value in take(product):
                     values[figure] = value
                     if figure in trial.figures:
                         print(f"  {figure}: {value:,.1f}", file=sys.stderr)
@@ -84,6 +92,7 @@ class Runner:
         print(f"{product.name}: {load} (pid {product.processes[0].pid}, {product.http.base_url})", file=sys.stderr)
         wait_until(lambda: is_quiet(product.processes), "the server to go idle")
         self._empty_store["start"].append(product.start_seconds)
+        self._empty_store["help"].append(product.help_seconds())
         self._empty_store["idle"].append(memory(product.processes) / MEGABYTE)
 
     def _failed(self, error: Exception) -> str:

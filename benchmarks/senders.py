@@ -1,17 +1,22 @@
 """The load generator. It shares the processor with the product, so it only writes bytes that are already encoded."""
 
 import json
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, contextmanager
+from functools import partial
 from http.client import HTTPConnection
 from threading import Event
 
 import grpc
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from benchmarks.waiting import LOOPBACK, PATIENCE_SECONDS, Failure
+from benchmarks.products.product import Product
+from benchmarks.waiting import LOOPBACK, PATIENCE_SECONDS, Failure, wait_until
 
+SENDERS = 4
+SINGLE_TRACE_SENDERS = 50
 PROTOBUF = "application/x-protobuf"
 JSON = "application/json"
 
@@ -46,15 +51,17 @@ def grpc_sender(port: int) -> Iterator[Callable[[bytes], None]]:
         yield lambda body: _check(export(body, timeout=PATIENCE_SECONDS))
 
 
-def send_all(bodies: Sequence[bytes], connect: Callable[[], Sender], senders: int) -> None:
+def send_all(bodies: Sequence[bytes], connect: Callable[[], Sender], senders: int, rate: float | None = None) -> None:
     """Each sender has a connection and one request in flight. Nothing is retried: one failure stops them all."""
-    waiting, stop = iter(bodies), Event()
+    waiting, stop, started = enumerate(bodies), Event(), time.monotonic()
 
     def work() -> None:
         try:
             with connect() as send:
-                while not stop.is_set() and (body := next(waiting, None)):
-                    send(body)
+                while not stop.is_set() and (numbered := next(waiting, None)):
+                    if rate:
+                        stop.wait(started + numbered[0] / rate - time.monotonic())
+                    send(numbered[1])
         finally:
             stop.set()
 
@@ -66,7 +73,22 @@ def send_all(bodies: Sequence[bytes], connect: Callable[[], Sender], senders: in
             stop.set()
 
 
+def ingest(product: Product, transport: str, bodies: list[bytes], spans: int) -> float:
+    """Seconds from the first request until every span is listed."""
+    if transport == "grpc":
+        connect = partial(grpc_sender, product.grpc_port)
+    else:
+        connect = partial(http_sender, product.port, JSON if transport == "json" else PROTOBUF, product.export_headers)
+    before, started = product.listed_spans(), time.perf_counter()
+    send_all(bodies, connect, SINGLE_TRACE_SENDERS if transport == "single" else SENDERS)
+    wait_until(lambda: product.listed_spans() >= before + spans, f"{spans} spans to be listed", 0.05)
+    seconds = time.perf_counter() - started
+    if (listed := product.listed_spans() - before) != spans:
+        raise Failure(f"{listed} spans are listed, of {spans} sent.")
+    return seconds
+
+
 def _check(reply: bytes) -> None:
-    partial = ExportTraceServiceResponse.FromString(reply).partial_success
-    if partial.rejected_spans:
-        raise Failure(f"{partial.rejected_spans} spans were rejected: {partial.error_message}")
+    outcome = ExportTraceServiceResponse.FromString(reply).partial_success
+    if outcome.rejected_spans:
+        raise Failure(f"{outcome.rejected_spans} spans were rejected: {outcome.error_message}")

@@ -8,9 +8,8 @@ from functools import partial
 import psutil
 import psycopg
 
-from benchmarks.measures import SENDERS
 from benchmarks.products.tracegrade import TOOL_RULES, TracegradeOnPostgres
-from benchmarks.senders import PROTOBUF, http_sender, send_all
+from benchmarks.senders import PROTOBUF, SENDERS, http_sender, send_all
 from benchmarks.waiting import wait_until
 from benchmarks.workloads import sources
 from benchmarks.workloads.template import Template

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import httpx
 
-from benchmarks.figures import SCORING
+from benchmarks.figures import ONLY_OURS
 from benchmarks.products.peer import Peer
 from benchmarks.products.product import PAGE
 from benchmarks.waiting import LOOPBACK
@@ -18,7 +18,8 @@ class Phoenix(Peer):
     spans: ClassVar = {"small": 2500, "large": 2500, "single": 2500}
     lacks: ClassVar = {
         "json": "it refuses OTLP JSON",
-        **dict.fromkeys(SCORING, "it has no online evaluation"),
+        **dict.fromkeys(("monitor", "scores"), "it has no online evaluation"),
+        **ONLY_OURS,
     }
     health_path = "/healthz"
     database_file = "phoenix.db"

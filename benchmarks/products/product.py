@@ -1,6 +1,7 @@
 """What the benchmark needs of a product. An instance is one server on one fresh store."""
 
 import sqlite3
+import subprocess
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ import httpx
 import psutil
 
 from benchmarks import HOME
-from benchmarks.processes import launched
+from benchmarks.processes import environment_with, launched
 from benchmarks.waiting import LOOPBACK, PATIENCE_SECONDS, Failure, wait_until
 from tests.support.postgres import free_port
 
@@ -67,6 +68,13 @@ class Product(ABC):
         except httpx.TransportError:
             return False
 
+    def help_seconds(self) -> float:
+        started = time.perf_counter()
+        subprocess.run(
+            [self.command()[0], "--help"], env=environment_with(self.variables()), capture_output=True, check=True
+        )
+        return time.perf_counter() - started
+
     def disk_bytes(self) -> int:
         """The database with its indexes, as it will be once the write-ahead log is folded in."""
         return self.ask_database("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
@@ -101,3 +109,14 @@ class Product(ABC):
     @abstractmethod
     def get_trace(self, trace_id: str) -> httpx.Response:
         """With all its spans."""
+
+
+class Scoring(Product):
+    """A product that can score the traces that it holds."""
+
+    @abstractmethod
+    def timed_scoring(self, trace_ids: list[str]) -> tuple[float, list[str]]:
+        """Apply the three tool rules to these, or to as many as it has time for. Gives the seconds, and which."""
+
+    @abstractmethod
+    def get_scores(self, trace_id: str) -> httpx.Response: ...

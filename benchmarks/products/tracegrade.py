@@ -1,17 +1,21 @@
 """Tracegrade on its defaults, and on a PostgreSQL server of its own."""
 
+import compileall
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from typing import Any, ClassVar
 
 import httpx
 import psutil
 import psycopg
 
-from benchmarks.products.product import PAGE, Product
-from benchmarks.waiting import Failure, wait_until
+from benchmarks import REPOSITORY
+from benchmarks.products.product import PAGE, Scoring
+from benchmarks.waiting import PATIENCE_SECONDS, Failure, wait_until
 from tests.support.postgres import postgres_programs, running_postgres
 from tests.support.server import TRACEGRADE
 from tracegrade import __version__
@@ -23,7 +27,7 @@ TOOL_RULES = [
 ]
 
 
-class Tracegrade(Product):
+class Tracegrade(Scoring):
     name = "tracegrade"
     spans: ClassVar = {
         "small": 300_000,
@@ -32,6 +36,8 @@ class Tracegrade(Product):
         "single": 100_000,
         "judge": 70_000,
         "pages": 650_000,
+        "live": 800_000,
+        "million": 6_420_000,
         "suite": 1,
     }
     health_path = "/readyz"
@@ -39,6 +45,8 @@ class Tracegrade(Product):
 
     @classmethod
     def prepare(cls) -> str:
+        for package in (REPOSITORY / "tracegrade").iterdir():  # as pip has done for the peers
+            compileall.compile_dir(package, quiet=2)
         return __version__
 
     def command(self) -> list[str]:
@@ -63,12 +71,21 @@ class Tracegrade(Product):
     def get_scores(self, trace_id: str) -> httpx.Response:
         return self.http.get(f"/api/v1/traces/{trace_id}/scores")
 
-    def score_the_past(self, traces: int) -> None:
-        """Run a past monitor with the three tool rules to its end."""
+    def scored_at(self, trace_id: str) -> float:
+        results = self.get_scores(trace_id).raise_for_status().json()["items"]
+        return max(datetime.fromisoformat(result["created_at"]).timestamp() for result in results)
+
+    def timed_scoring(self, trace_ids: list[str]) -> tuple[float, list[str]]:
+        return self.score_the_past(len(trace_ids)), trace_ids
+
+    def score_the_past(self, traces: int) -> float:
+        """Run a past monitor with the three tool rules to its end, and give the seconds."""
+        started = time.perf_counter()
         self.post("/monitors", {"name": "tools", "type": "past", "evaluators": TOOL_RULES})
         ended = self.finished_run("tools")
         if ended["status"] != "succeeded" or ended["scored"] + ended["skipped"] != traces * len(TOOL_RULES):
             raise Failure(f"The run over {traces} traces ended as {ended}.")
+        return time.perf_counter() - started
 
     def post(self, path: str, body: Any) -> Any:
         return self.http.post(f"/api/v1{path}", json=body).raise_for_status().json()
@@ -81,7 +98,10 @@ class Tracegrade(Product):
         def run() -> Any:
             return next(self.items(f"/monitors/{monitor}/runs"))
 
-        wait_until(lambda: run()["status"] not in ("queued", "running"), f"the run of {monitor}", 0.1)
+        def has_ended() -> bool:
+            return run()["status"] not in ("queued", "running")
+
+        wait_until(has_ended, f"the run of {monitor}", 0.1, patience=6 * PATIENCE_SECONDS)
         return run()
 
     def items(self, path: str, **filters: str) -> Iterator[Any]:
@@ -102,6 +122,7 @@ class TracegradeOnPostgres(Tracegrade):
     def prepare(cls) -> str:
         if (programs := postgres_programs()) is None:
             sys.exit("PostgreSQL is not installed: no initdb on PATH or under /usr/lib/postgresql.")
+        super().prepare()
         version = subprocess.check_output([programs / "postgres", "--version"], text=True).split()[2]
         return f"{__version__} on PostgreSQL {version}"
 

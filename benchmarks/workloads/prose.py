@@ -28,13 +28,13 @@ def _vocabulary() -> list[str]:
     return _COMMON.split() + rare
 
 
-_WORDS = _vocabulary()
-_ZIPF = list(accumulate(1 / (rank + 2) for rank in range(len(_WORDS))))
+WORDS = _vocabulary()
+_ZIPF = list(accumulate(1 / (rank + 2) for rank in range(len(WORDS))))
 
 
 def prose(random: Random, length: int) -> str:
     """Exactly `length` ASCII characters, none of which needs escaping in JSON."""
     text = ""
     while len(text) < length:
-        text += " ".join(random.choices(_WORDS, cum_weights=_ZIPF, k=random.randint(5, 20))).capitalize() + ". "
+        text += " ".join(random.choices(WORDS, cum_weights=_ZIPF, k=random.randint(5, 20))).capitalize() + ". "
     return text[: length - 1].rstrip(" .").ljust(length - 1, "s") + "."

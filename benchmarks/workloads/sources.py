@@ -1,11 +1,15 @@
 """The traces that a workload is copied from."""
 
 import json
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks import REPOSITORY
 from benchmarks.workloads.otlp import Export, by_trace, spans_of, strings_of
+from tests.support.spans import key_values
+from tracegrade.collector.model import Trace, as_text
 
 # Named, so that a new recording does not change the workload.
 PRODUCERS = (
@@ -24,13 +28,15 @@ PRODUCERS = (
     "vercel-ai-v6",
 )
 LARGE_SPAN_BYTES = 8700
+_USER = "zzzuz"  # each copy has as many hex digits in its place
+_PHRASE = re.compile(r"[A-Za-z]+(?:[,.]? [A-Za-z0-9-]+){3,}")  # which is spelled the same inside JSON
 
 
 @dataclass(frozen=True)
 class Source:
     export: Export
     texts: tuple[str, ...] = ()  # the questions and answers in it
-    sessions: tuple[str, ...] = ()
+    sessions: tuple[str, ...] = ()  # and other names that each copy has its own of
 
 
 def small() -> list[Source]:
@@ -50,8 +56,30 @@ def large() -> list[Source]:
 
 
 def from_file(path: Path) -> list[Source]:
-    """Nothing says which of its strings are questions and answers, so only ids and times will vary."""
-    return [Source(trace) for trace in by_trace(Export.FromString(path.read_bytes()))]
+    """What was asked, what models replied and what tools returned will vary. System prompts stay, as they do."""
+    return [_as_read(export) for export in by_trace(Export.FromString(path.read_bytes()))]
+
+
+def labelled(sources: Sequence[Source], version: str) -> list[Source]:
+    """With something for every filter to find: a version, a tenant, a user, and for a few a rare environment."""
+    found = []
+    for number, source in enumerate(sources):
+        export = Export.FromString(source.export.SerializeToString())
+        environment = "production" if number % 50 else "staging"
+        labels = {"service.version": version, "deployment.environment.name": environment, "tenant": f"t{number % 7}"}
+        for sent in export.resource_spans:
+            sent.resource.attributes.extend(key_values(labels))
+        next(spans_of(export)).attributes.extend(key_values({"user.id": _USER}))
+        found.append(Source(export, source.texts, (*source.sessions, _USER)))
+    return found
+
+
+def _as_read(export: Export) -> Source:
+    trace = Trace([export.SerializeToString()])
+    said = [trace.input, trace.output, *(call.output for call in trace.llm_calls)]
+    said += (as_text(call.result) for call in trace.tool_calls)
+    phrases = {phrase for text in said if text for phrase in _PHRASE.findall(text)}
+    return Source(export, tuple(sorted(phrases)), (trace.session_id,) if len(trace.session_id or "") >= 8 else ())
 
 
 def _recording(expected: Path) -> Source:

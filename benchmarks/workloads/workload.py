@@ -10,7 +10,7 @@ from benchmarks.workloads.template import Copy, Template
 
 SPANS_A_REQUEST = 512  # the OpenTelemetry SDKs' default
 _HOUR = 3600 * 10**9
-_SPREAD = 7 * 24 * _HOUR
+WEEK = 7 * 24 * _HOUR
 
 
 @dataclass(frozen=True)
@@ -44,13 +44,13 @@ class Workload:
         return [trace.SerializeToString() for copy in self.copies for trace in by_trace(Export.FromString(copy.body))]
 
 
-def build(templates: Sequence[Template], spans: int, seed: int, now_ns: int) -> Workload:
-    """At least `spans` spans that start over the past week, oldest first."""
+def build(templates: Sequence[Template], spans: int, seed: int, now_ns: int, spread: int = WEEK) -> Workload:
+    """At least `spans` spans that start over `spread`, up to an hour ago, oldest first."""
     random = Random(seed)
     copies, made = [], 0
     rounds = _shuffled_rounds(templates, random)
     while made < spans:
-        copies.append(next(rounds).copy(random, now_ns - _HOUR - _SPREAD + _SPREAD * made // spans))
+        copies.append(next(rounds).copy(random, now_ns - _HOUR - spread + spread * made // spans))
         made += copies[-1].spans
     return Workload(copies)
 
