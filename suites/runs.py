@@ -1,20 +1,33 @@
 """A run from its plan to its report."""
 
 import json
+from collections.abc import Mapping
 
 import zstandard
-from sqlalchemy import ColumnElement, Connection, select
+from pydantic_core import to_json
+from sqlalchemy import ColumnElement, Connection, func, select
 
 from tracegrade.store.bulk import insert_rows
 from tracegrade.store.errors import Conflict, Invalid, NotFound
 from tracegrade.suites.history import RunRow, add_cases, described, run_row
 from tracegrade.suites.plan import Gates, PlannedTrial, RunPlan
-from tracegrade.suites.reports.report import Report, build_report
+from tracegrade.suites.reports.report import Report, SuiteRun, build_report
 from tracegrade.suites.results import TrialResult
 from tracegrade.suites.tables import suite_runs, suite_trials
 from tracegrade.suites.verdict import count, count_by_case, decided_cases, judge_gates, overall_verdict
 
-__all__ = ["Report", "finish_run", "get_report", "planned_trial", "record_trial", "start_run"]
+__all__ = [
+    "Report",
+    "decode_results",
+    "finish_run",
+    "get_case",
+    "get_report",
+    "planned_trial",
+    "record_trial",
+    "start_run",
+]
+
+Decoded = Mapping[bytes, TrialResult]  # by the stored bytes, so that a result which is replaced meanwhile is read anew
 
 
 def start_run(connection: Connection, plan: RunPlan, now: int) -> int:
@@ -54,9 +67,15 @@ def record_trial(connection: Connection, run_id: int, result: TrialResult) -> No
     connection.execute(suite_trials.update().where(_trial(run_id, result.session_id)).values(result=stored))
 
 
-def finish_run(connection: Connection, run_id: int, now: int) -> Report:
+def decode_results(connection: Connection, run_id: int) -> Decoded:
+    """Most of the work of `finish_run`, to be done before the write that would hold up ingest."""
+    stored = connection.scalars(select(suite_trials.c.result).filter_by(run_id=run_row(connection, run_id).id))
+    return {result: _decode(result) for result in stored if result}
+
+
+def finish_run(connection: Connection, run_id: int, now: int, decoded: Decoded | None = None) -> Report:
     run = run_row(connection, run_id, lock=True)
-    trials = _trials(connection, run_id)
+    trials = _trials(connection, run_id, decoded=decoded)
     if run.finished_at is None:
         verdict = overall_verdict(judge_gates(Gates(**run.gates), trials))
         outcome = {"verdict": verdict, "counts": count(trials).model_dump()}
@@ -71,6 +90,15 @@ def get_report(connection: Connection, run_id: int) -> Report:
     return _report(connection, run_row(connection, run_id), _trials(connection, run_id))
 
 
+def get_case(connection: Connection, run_id: int, thread: str) -> tuple[SuiteRun, list[TrialResult]]:
+    """The run, and the trials of one of its cases. No other trial is read."""
+    (run,) = described(connection, [run_row(connection, run_id)])
+    opening = b'{"thread":' + to_json(thread)  # of its plans
+    if not (trials := _trials(connection, run_id, func.substr(suite_trials.c.plan, 1, len(opening)) == opening)):
+        raise NotFound(f"Suite run {run_id} has no case '{thread[:256]}'.")
+    return run, trials
+
+
 def _report(connection: Connection, run: RunRow, trials: list[TrialResult]) -> Report:
     return build_report(described(connection, [run])[0], Gates(**run.gates), trials)
 
@@ -79,12 +107,19 @@ def _trial(run_id: int, session_id: str) -> ColumnElement[bool]:
     return (suite_trials.c.run_id == run_id) & (suite_trials.c.session_id == session_id)
 
 
-def _trials(connection: Connection, run_id: int) -> list[TrialResult]:
-    trial = suite_trials.c
-    rows = connection.execute(select(trial.plan, trial.result).where(trial.run_id == run_id).order_by(trial.position))
+def _trials(
+    connection: Connection, run_id: int, *only: ColumnElement[bool], decoded: Decoded | None = None
+) -> list[TrialResult]:
+    trial, known = suite_trials.c, decoded or {}
+    query = select(trial.plan, trial.result).where(trial.run_id == run_id, *only).order_by(trial.position)
     return [
-        TrialResult(**json.loads(zstandard.decompress(result))) if result else _not_run(plan) for plan, result in rows
+        (known.get(result) or _decode(result)) if result else _not_run(plan)
+        for plan, result in connection.execute(query)
     ]
+
+
+def _decode(result: bytes) -> TrialResult:
+    return TrialResult(**json.loads(zstandard.decompress(result)))
 
 
 def _not_run(plan: bytes) -> TrialResult:

@@ -46,8 +46,10 @@ async def await_answer(server: Server, run_id: int, replayed: Replayed) -> LastA
 @router.post("/{run_id}/finish")
 def finish_suite_run(server: Server, run_id: int) -> Report:
     """Give the verdict. A trial with no result counts as not evaluated."""
+    with server.database.read() as connection:
+        decoded = runs.decode_results(connection, run_id)
     with server.database.write() as connection:
-        return runs.finish_run(connection, run_id, server.clock())
+        return runs.finish_run(connection, run_id, server.clock(), decoded)
 
 
 def _trials(server: Context) -> Trials:

@@ -68,6 +68,27 @@ def test_a_deleted_run_is_gone_from_comparisons_too(rig):
         assert connection.scalar(select(func.count()).select_from(suite_trials)) == 4
 
 
+def test_a_case_is_read_without_those_whose_names_begin_like_its_own(rig):
+    names = ["a", "ab", 'a"', 'a","trial', "a\\", "é\0\n😀"]
+    run_id = start(rig, trials_of(**dict.fromkeys(names, "PF")), recorded=-1)
+    report = call(rig, runs.get_report, run_id)
+    for name in names:
+        found, trials = call(rig, runs.get_case, run_id, name)
+        assert (found.id, len(trials)) == (run_id, 2)
+        assert trials == [trial for trial in report.trials if trial.thread == name]
+    with pytest.raises(NotFound, match="has no case"):
+        call(rig, runs.get_case, run_id, "")
+
+
+def test_results_that_come_while_a_run_is_being_finished_count(rig):
+    run_id = start(rig, trials_of(kept="P", replaced="P", late="P"), recorded=2)
+    decoded = call(rig, runs.decode_results, run_id)
+    for trial in trials_of(replaced="F", late="P"):
+        call(rig, runs.record_trial, run_id, trial)
+    report = call(rig, runs.finish_run, run_id, rig.now, decoded)
+    assert [trial.status for trial in report.trials] == ["passed", "failed", "passed"]
+
+
 def test_an_interrupted_run_shows_as_unfinished_and_its_missing_trials_are_errors(rig):
     run_id = start(rig, trials_of(a="P", b="P"), recorded=1)
     assert rig.get("/suites")["items"][0]["latest_run"]["verdict"] == "unfinished"

@@ -11,14 +11,13 @@ from tracegrade.api.dashboard.queries import query_as
 from tracegrade.api.dashboard.rendering import link, page
 from tracegrade.api.routes.suite_history import RunId
 from tracegrade.store.bulk import grouped
-from tracegrade.store.errors import NotFound
 from tracegrade.store.paging import Page, PageRequest, page_by_name
 from tracegrade.store.times import to_nanoseconds
 from tracegrade.suites import history
 from tracegrade.suites.reports import wording
 from tracegrade.suites.reports.failures import failures
 from tracegrade.suites.reports.report import SuiteRun, causes
-from tracegrade.suites.runs import get_report
+from tracegrade.suites.runs import get_case, get_report
 
 router = APIRouter()
 
@@ -57,12 +56,11 @@ def suite_run(
     case: str | None = None,
 ) -> Response:
     with server.database.read() as connection:
+        if case is not None:
+            run, trials = get_case(connection, run_id, case)
+            return page(request, "suites/case.html", 200, report=run, case=case, trials=trials, **_HELPERS)
         report = get_report(connection, run_id)
     cases = grouped(report.trials, lambda trial: trial.thread)
-    if case is not None:
-        if case not in cases:
-            raise NotFound(f"Suite run {run_id} has no case '{case[:256]}'.")
-        return page(request, "suites/case.html", 200, report=report, case=case, trials=cases[case], **_HELPERS)
     show = show or ("failures" if report.counts.failed else "cases")
     listed: Sequence[object] = failures(report) if show == "failures" else list(cases.values())
     shown = _page_of(listed, query_as(PageRequest, request))
