@@ -9,7 +9,7 @@ from tracegrade.api.dashboard.queries import query_as
 from tracegrade.api.dashboard.rendering import page
 from tracegrade.api.routes.providers import test_provider
 from tracegrade.evaluators.models import Price
-from tracegrade.monitors.monitor import monitors_using
+from tracegrade.monitors.monitor import Monitor, select_monitors
 from tracegrade.monitors.provider import ProviderSettings
 from tracegrade.monitors.providers import ProviderView, get_provider, list_providers, secret_names
 from tracegrade.store.paging import PageRequest
@@ -21,7 +21,10 @@ router = APIRouter()
 def provider_list(request: Request, server: Server) -> HTMLResponse:
     with server.database.read() as connection:
         providers = list_providers(connection, query_as(PageRequest, request))
-        users = {each.name: monitors_using(connection, provider=each.name) for each in providers.items}
+        users: dict[str | None, list[Monitor]] = {}
+        for monitor in select_monitors(connection):
+            for name in {use.provider_name for use in monitor.definition.evaluators}:
+                users.setdefault(name, []).append(monitor)
     return page(request, "providers/list.html", providers=providers, users=users)
 
 
