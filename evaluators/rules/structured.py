@@ -19,7 +19,8 @@ from tracegrade.evaluators.rules.wording import brief, counted, listed
 from tracegrade.evaluators.targets import Target
 
 _REQUESTS_NOT_CAPTURED = Skip("content_not_captured", "The model's requests for tools were cut or not recorded.")
-_delegations: WeakKeyDictionary[Trace, set[str]] = WeakKeyDictionary()  # asked for once for each model call
+# A trace's delegating tools and its agents, which are asked for once for each model call.
+_names: WeakKeyDictionary[Trace, tuple[set[str], set[str]]] = WeakKeyDictionary()
 
 
 class OutputJsonSchema(Rule):
@@ -101,8 +102,9 @@ def _findings(target: Target) -> Iterator[str | Skip | None]:
 def _check_requests(call: LlmCall, trace: Trace) -> Iterator[str | Skip | None]:
     if not call.tool_requests:
         return
-    if trace not in _delegations:
-        _delegations[trace] = {each.name for each in trace.tool_calls if each.internal}
+    if trace not in _names:
+        _names[trace] = {each.name for each in trace.tool_calls if each.internal}, {run.name for run in trace.agents}
+    delegations, agents = _names[trace]
     offered = {tool.name: tool.parameters for tool in call.offered_tools or ()}
     partly_recorded = (
         not offered
@@ -110,11 +112,11 @@ def _check_requests(call: LlmCall, trace: Trace) -> Iterator[str | Skip | None]:
         or any(span.cut or span.raw.dropped_attributes_count for span in call.spans)
     )
     for request in call.tool_requests:
-        if request.name in _delegations[trace]:
+        if request.name in delegations:
             continue
         if request.name in offered or partly_recorded:
             yield _check_arguments(request, offered.get(request.name), call)
-        elif not any(run.name == request.name for run in trace.agents):  # smolagents' list leaves out its agents
+        elif request.name not in agents:  # smolagents' list leaves out its agents
             yield f"{brief(request.name)} (not offered)"
 
 
