@@ -10,6 +10,7 @@ from tracegrade.collector.model import Trace, stand_in
 from tracegrade.collector.settling import any_unsettled, last_settled_seq
 from tracegrade.collector.tables import settled_traces
 from tracegrade.monitors.checks import Check, RuleCheck, resolve_checks
+from tracegrade.monitors.judging.requeueing import queue_abandoned_conversations
 from tracegrade.monitors.monitor import Monitor, monitor_with_id, update_monitor
 from tracegrade.monitors.quarantine import Quarantine
 from tracegrade.monitors.result import ResultRow, result_row
@@ -149,6 +150,7 @@ def _commit(connection: Connection, batch: _Batch, now: int) -> None:
     new = {key: batch.results.get(key, []) for key in current}
     removed = replace_results(connection, monitor.id, new, keeps)
     _enqueue(connection, monitor, run, current, queued)
+    queue_abandoned_conversations(connection, monitor, run.id, removed, current)
     traces_read = run.traces_read + sum(subject.wanted for subject in current.values())
     update_run(
         connection,

@@ -1,6 +1,7 @@
-"""Change what is waiting in the queue, after its monitor is edited. The caller holds the monitor's lock."""
+"""Change what is waiting in the queue, after an edit or a late span. The caller holds the monitor's lock."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from sqlalchemy import Connection, exists, func, literal, select
 
@@ -31,6 +32,23 @@ def follow_edit(connection: Connection, monitor: Monitor, before: MonitorDefinit
     if after.daily_budget_usd > before.daily_budget_usd or after.daily_budget_calls > before.daily_budget_calls:
         over_budget = pending_judgements.update().where(own, _QUEUE.stage == Stage.OVER_BUDGET)
         connection.execute(over_budget.values(stage=Stage.HELD, due_at=0))
+
+
+def queue_abandoned_conversations(
+    connection: Connection, monitor: Monitor, run_id: int, removed: Iterable[Any], subjects: Mapping[int, Any]
+) -> None:
+    """A late span can move the turn that holds a conversation's result. The turns that stay need a new one."""
+    on_conversations = {use.name for use in monitor.definition.evaluators if use.level == "session"}
+    for result in removed:
+        if result.conversation is None or result.evaluator not in on_conversations:
+            continue
+        turn = subjects[result.trace_key]
+        if turn.revision != result.revision and turn.conversation != result.conversation:
+            owed = {"monitor_id": monitor.id, "evaluator": result.evaluator, "conversation": result.conversation}
+            if connection.scalar(select(_QUEUE.id).filter_by(**owed).limit(1)) is None:
+                of_turn = {name: getattr(turn, name) for name in ("trace_key", "revision", "start_time")}
+                new = {"run_id": run_id, "attempts": 0, "due_at": 0, "stage": int(Stage.NEW)}
+                connection.execute(pending_judgements.insert().values(**owed, **of_turn, **new))
 
 
 def _drop_unwanted(connection: Connection, monitor: Monitor, check: Check) -> None:

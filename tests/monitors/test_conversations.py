@@ -172,10 +172,12 @@ def scores_by_session(rig):
     return sorted((item["target"], item["score"]) for item in rig.get("/monitors/health/scores")["items"])
 
 
-def test_a_waiting_conversation_is_scored_though_a_late_span_takes_its_last_turn_away(rig):
+@pytest.mark.parametrize("quiet_seconds", [0, IDLE_SECONDS], ids=["waiting", "scored"])
+def test_a_conversation_has_a_result_though_a_late_span_takes_its_last_turn_away(rig, quiet_seconds):
     rig.monitor(BOTH_TOOLS)
     rig.settle(a_turn(1, "search"))
     rig.settle(last := a_turn(2, "search", "book"))
+    rig.wait(quiet_seconds)
     move_to_another_session(rig, last)
     rig.wait(IDLE_SECONDS)
     assert scores_by_session(rig) == [("chat-1", 0.5), ("chat-2", 1)]
