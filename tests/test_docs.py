@@ -5,8 +5,11 @@ import re
 import subprocess
 from pathlib import Path
 
+from typer.main import get_command
+
 from tests.support.server import Server, eventually
 from tests.support.spans import a_run
+from tracegrade.api.cli.main import app
 from tracegrade.api.settings import Settings
 
 REPOSITORY = Path(__file__).parents[1]
@@ -47,3 +50,10 @@ def test_every_link_between_pages_leads_somewhere():
                 headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
                 slugs = [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
                 assert anchor in slugs, (page.name, path, anchor)
+
+
+def test_the_readme_links_to_every_page_and_the_commands_page_names_every_command():
+    readme, page = ((REPOSITORY / name).read_text() for name in ("README.md", "docs/cli.md"))
+    manual = readme.partition("## Manual")[2]
+    assert [each.name for each in (REPOSITORY / "docs").glob("*.md") if f"(docs/{each.name})" not in manual] == []
+    assert [name for name in get_command(app).commands if f"`{name}`" not in page] == []
