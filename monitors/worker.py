@@ -23,6 +23,8 @@ from tracegrade.store.errors import StorageUnavailable
 from tracegrade.store.times import SECOND
 
 _BETWEEN_ALERT_CHECKS = 2 * SECOND
+_MOST_BETWEEN_ALERT_CHECKS = 30 * SECOND
+_REST_FOR_WORK = 20  # so that hundreds of alert rules take only a twentieth of the worker's time
 _IDLE_SECONDS = 0.1
 _AFTER_A_FAULT_SECONDS = 1
 
@@ -106,7 +108,8 @@ class Worker:
         return bool(followed or watched or tidied)
 
     def check_alerts(self) -> None:
-        database, attempt = self._database, self._quarantine.attempt
+        database, attempt, started = self._database, self._quarantine.attempt, self._clock()
         attempt("Checking thresholds", check_thresholds, database, self._clock())
         attempt("Checking health", check_health, database, self._listening_since, self._clock())
-        self._alerts_due_at = self._clock() + _BETWEEN_ALERT_CHECKS
+        rest = min(_REST_FOR_WORK * (self._clock() - started), _MOST_BETWEEN_ALERT_CHECKS)
+        self._alerts_due_at = self._clock() + max(rest, _BETWEEN_ALERT_CHECKS)

@@ -161,3 +161,18 @@ def test_a_nearly_full_disk_fires_and_does_not_flap(sqlite_rig, monkeypatch):
         monkeypatch.setattr(shutil, "disk_usage", lambda _, usage=usage: usage)
         sqlite_rig.wait()
         assert alerts(sqlite_rig) == [("disk_full", "disk", state)]
+
+
+@pytest.mark.parametrize(("takes", "rests"), [(0, 2), (0.5, 10), (5, 30)])
+def test_slow_checks_are_made_less_often(sqlite_rig, monkeypatch, takes, rests):
+    rig, checked_at = sqlite_rig, []
+
+    def slow_check(_database, now):
+        checked_at.append(now)
+        rig.now += int(takes * SECOND)
+
+    monkeypatch.setattr("tracegrade.monitors.worker.check_thresholds", slow_check)
+    while len(checked_at) < 2:
+        rig.worker.do_chores()
+        rig.now += SECOND
+    assert checked_at[1] - checked_at[0] == (takes + rests) * SECOND
