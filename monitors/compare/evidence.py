@@ -1,12 +1,12 @@
 """Whether a signal differs between two sets of runs. A conversation has one vote: the mean of its runs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from math import exp, fsum, hypot, lgamma, log1p, sqrt
 from statistics import NormalDist, fmean
 from typing import Literal
 
-from tracegrade.monitors.drift.signals import Run, Signal
+from tracegrade.monitors.drift.signals import Run, Signal, values_of
 from tracegrade.monitors.reports import wilson_interval
 from tracegrade.store.bulk import grouped
 
@@ -49,7 +49,8 @@ def conversations_of(runs: Iterable[Run]) -> Conversations:
 def weigh(
     signals: Iterable[Signal], baseline: Conversations, candidate: Conversations
 ) -> list[tuple[Evidence, SignalVerdict]]:
-    found = [_evidence(signal, baseline, candidate) for signal in signals]
+    sides = _Voters(baseline), _Voters(candidate)
+    found = [_evidence(signal, *sides) for signal in signals]
     chance = _FALSE_ALARM / max(sum(each.is_testable for each in found), 1)
     return [(each, _verdict(each, chance)) for each in found]
 
@@ -82,14 +83,32 @@ def difference(before: Estimate, after: Estimate) -> Estimate:
     return Estimate(change, change - below, change + above)
 
 
-def _evidence(signal: Signal, baseline: Conversations, candidate: Conversations) -> Evidence:
-    (before, runs_before), (after, runs_after) = _votes(baseline, signal), _votes(candidate, signal)
+class _Voters:
+    """Most runs have the same shares as many others, so a share is read from one run of each kind."""
+
+    def __init__(self, conversations: Conversations) -> None:
+        self._conversations = conversations
+        kinds: dict[Hashable, tuple[int, Run]] = {}
+        self._places = [[kinds.setdefault(_shares(run), (len(kinds), run))[0] for run in own] for own in conversations]
+        self._one_of_each = [run for _, run in kinds.values()]
+
+    def votes(self, signal: Signal) -> tuple[list[float], int]:
+        """And the number of runs behind them."""
+        if signal.is_amount:
+            recorded = [values_of(runs, signal) for runs in self._conversations]
+        else:
+            by_kind = [run.value(signal) for run in self._one_of_each]
+            recorded = [[value for place in own if (value := by_kind[place]) is not None] for own in self._places]
+        return [sum(values) / len(values) for values in recorded if values], sum(map(len, recorded))
+
+
+def _shares(run: Run) -> Hashable:
+    return run.failed, run.tools, run.checked_tools, run.failed_tools, *(run.verdicts or {}).items()
+
+
+def _evidence(signal: Signal, baseline: _Voters, candidate: _Voters) -> Evidence:
+    (before, runs_before), (after, runs_after) = baseline.votes(signal), candidate.votes(signal)
     return Evidence(signal, before, after, (runs_before, runs_after))
-
-
-def _votes(conversations: Conversations, signal: Signal) -> tuple[list[float], int]:
-    recorded = [[value for run in runs if (value := run.value(signal)) is not None] for runs in conversations]
-    return [sum(values) / len(values) for values in recorded if values], sum(map(len, recorded))
 
 
 def _verdict(evidence: Evidence, chance: float) -> SignalVerdict:
