@@ -13,13 +13,11 @@ from benchmarks.faults import rest
 from benchmarks.faults.nodes import Node
 from benchmarks.growth.stock import Stock
 from benchmarks.growth.timing import cpu_seconds, ended_children_seconds, least
-from benchmarks.waiting import PATIENCE_SECONDS, Failure
+from benchmarks.waiting import PATIENCE_SECONDS, Failure, wait_until
 from tests.support.receiver import Receiver
 from tests.support.server import TRACEGRADE
 
 _KEY = "the-key-of-this-benchmark"
-_BUDGET_SECONDS = 0.1
-_IDLE_SECONDS = 2  # the time between the worker's checks of alerts
 _WITH_THE_WORKER = ("idle", "tracegrade import")
 _ONCE = ("idle", "DELETE", "tracegrade")  # these cannot be done twice, or each try is a new process anyway
 _TRIES = count()
@@ -36,10 +34,10 @@ def stocked(folder: Path, scale: float) -> Iterator[Stock]:
         yield stock
 
 
-def seconds_of(action: str, stock: Stock) -> float:
+def seconds_of(action: str, stock: Stock, budget_seconds: float = 0.1) -> float:
     if action.startswith(_ONCE):
         return _attempt(action, stock)
-    return least(lambda: _attempt(action, stock), _BUDGET_SECONDS)
+    return least(lambda: _attempt(action, stock), budget_seconds)
 
 
 def _attempt(action: str, stock: Stock) -> float:
@@ -54,15 +52,20 @@ def _attempt(action: str, stock: Stock) -> float:
     verb, *words = action.format_map(stock.names | {"try": next(_TRIES)}).split()
     before = cpu_seconds(server + workers) + ended_children_seconds()
     if verb == "idle":
-        time.sleep(_IDLE_SECONDS)
+        time.sleep(float(words[0]))
     elif verb == "tracegrade":
         _command(stock, words)
     else:
         _request(stock, verb, *words[::2])
     taken = cpu_seconds(server) + ended_children_seconds()
     if has_work and verb != "idle":
-        rest.await_idle(node)
+        wait_until(lambda: _has_settled(node), "the traces to settle", 0.25)
     return taken + cpu_seconds(workers) - before
+
+
+def _has_settled(node: Node) -> bool:
+    gauges = rest.gauges(node)
+    return not (gauges["unread_traces"] or gauges["open_traces"])
 
 
 def _request(stock: Stock, method: str, path: str, file: str | None = None) -> None:

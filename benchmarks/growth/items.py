@@ -1,6 +1,7 @@
 """What is timed, against which size, and how much more it has to do at ten times that size.
 
-An action is a request, a command, or `idle`. `< FILE` is a request's body, and braces hold one of the stock's names.
+An action is a request, a command, or a time to be `idle`. `< FILE` is a request's body, and braces hold one of the stock's names.
+Everything is ten times as large on the larger server, so an item stands under the size that it depends on most.
 A list is LINEAR where the usual size does not fill its page. Items run in this order, so those that delete come last.
 """
 
@@ -19,7 +20,6 @@ class Item(NamedTuple):
 
 _OF_A_TRACE = """
     GET /api/v1/traces/{NAME}
-    GET /api/v1/traces/{NAME}/scores
     GET /traces/{NAME}
     GET /traces/{NAME}/spans/{NAME_span}
     POST /api/v1/evaluators/tool_loop/preview < NAME-preview.json
@@ -27,12 +27,19 @@ _OF_A_TRACE = """
 """
 _TABLE = [
     *((size, LINEAR, _OF_A_TRACE.replace("NAME", size.name.lower())) for size in SHAPES),
-    (Size.CALLS, LINEAR, "tracegrade scores --trace {calls}"),
+    (Size.CALLS, LINEAR, """
+        GET /api/v1/traces/{calls}/scores
+        tracegrade scores --trace {calls}
+    """),
+    (Size.TURNS, LINEAR, "GET /api/v1/traces/{turns}/scores"),
     (Size.TURNS, LINEAR, "tracegrade evalset add talk{try} --session {session}"),
     (Size.COMPARED_TURNS, LINEAR, """
         GET /api/v1/services/chat/compare
         GET /compare?service=chat
         tracegrade compare chat
+    """),
+    (Size.STORED, LINEAR, """
+        GET /api/v1/monitors/tools/estimate
         GET /api/v1/monitors/tools/scores/export?format=csv
         GET /api/v1/monitors/tools/scores/export?format=jsonl
         tracegrade scores tools --format csv
@@ -44,12 +51,12 @@ _TABLE = [
         GET /api/v1/evalsets/cases/threads/case0
         PUT /api/v1/evalsets/cases/threads/case0 < case.json
         POST /api/v1/evalsets/cases/capture < calls.json
-        GET /evalsets/cases
         GET /evalsets/cases/case?id=case0
         tracegrade evalset review cases case0
     """),
     (Size.CASES, LINEAR, """
         GET /api/v1/evalsets/cases
+        GET /evalsets/cases
         GET /api/v1/evalsets/cases/threads?q=absent
         PUT /api/v1/evalsets/cases < cases.json
         GET /api/v1/evalsets/cases/export?format=ballerina
@@ -95,12 +102,10 @@ _TABLE = [
     (Size.LABELS, FLAT, """
         GET /api/v1/labels?evaluator=tool_coverage
         POST /api/v1/labels < label.json
-        GET /api/v1/evaluators/tool_coverage/review-queue
     """),
     (Size.LABELS, LINEAR, """
         GET /api/v1/evaluators/tool_coverage/calibration
         GET /evaluators/tool_coverage/calibration
-        GET /evaluators/tool_coverage/review
         POST /api/v1/evaluators/tool_coverage/try < trial.json
         tracegrade calibrate tool_coverage
     """),
@@ -124,7 +129,6 @@ _TABLE = [
     """),
     (Size.MONITORS, FLAT, """
         GET /api/v1/monitors/monitor0
-        GET /api/v1/monitors/monitor0/estimate
         GET /api/v1/monitors/monitor0/scores
         GET /api/v1/monitors/monitor0/timeseries
         GET /monitors/monitor0
@@ -140,13 +144,17 @@ _TABLE = [
     (Size.MONITORS, LINEAR, """
         GET /api/v1/monitors
         GET /monitors
+        GET /evaluators/judge0
+        GET /api/v1/traces/{text}/scores
+        GET /api/v1/evaluators/tool_coverage/review-queue
+        GET /evaluators/tool_coverage/review
         GET /metrics
         GET /api/v1/export
         POST /api/v1/apply < configuration.json
         tracegrade monitors
         tracegrade export
         tracegrade apply configuration.json
-        idle
+        idle 5 seconds
     """),
     (Size.RUNS, FLAT, """
         GET /api/v1/monitors/again/runs/{run}
@@ -185,7 +193,6 @@ _TABLE = [
     (Size.EDITS, FLAT, """
         GET /api/v1/evaluators/judge0
         PUT /api/v1/evaluators/judge0 < judge.json
-        GET /evaluators/judge0
         GET /evaluators/new
     """),
     (Size.EDITS, LINEAR, """
@@ -222,7 +229,7 @@ _TABLE = [
     (Size.IMPORTED, LINEAR, "tracegrade import many.pb"),
     (Size.CALLS, LINEAR, "tracegrade import calls.pb"),
     (Size.TURNS, LINEAR, "tracegrade import turns.pb"),
-    (Size.COMPARED_TURNS, FLAT, "tracegrade serve"),
+    (Size.STORED, FLAT, "tracegrade serve"),
     (Size.TRIALS, LINEAR, "DELETE /api/v1/suite-runs/{wide}"),
     (Size.SUITE_RUNS, FLAT, "DELETE /api/v1/suite-runs/{often}"),
     (Size.CASES, LINEAR, "tracegrade evalset delete cases"),

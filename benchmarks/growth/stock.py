@@ -20,7 +20,6 @@ from tests.support.postgres import free_port
 from tests.support.server import PROTOBUF
 from tests.support.spans import SECOND, TraceBuilder, a_run, export
 
-_CONVERSATIONS_A_VERSION = 500
 _TOOLS = ("sumTool", "subtractTool", "search", "book", "refund")
 _BATCH = 500
 _LONG_AGO = "2000-01-01T00:00:00Z"
@@ -95,8 +94,7 @@ class Stock:
             self._write(name, trace_id=turns[-1].id, conversation=True)
             self._write(f"{name}-preview", trace_id=turns[-1].id, level="session")
             (self.folder / f"{name}.pb").write_bytes(self._export(shaped(size, self._scale), "shapes", 2))
-        # A small scale is for a quick look, so it has fewer conversations too.
-        conversations = range(round(_CONVERSATIONS_A_VERSION * min(self._scale * 2, 1)))
+        conversations = range(Size.STORED.at(self._scale) // 2 // Size.COMPARED_TURNS.at(self._scale))
         for version in (1, 2):
             sessions = [f"{version}-{number}" for _ in self._each(Size.COMPARED_TURNS) for number in conversations]
             self._chats = [self._run(session) for session in sessions]
