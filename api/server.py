@@ -69,15 +69,14 @@ async def _serve(settings: Settings) -> None:
         server: uvicorn.Server = _http_server(build_app(context, ingest, gate), tls)
         url = f"{'https' if tls else 'http'}://{_address(http_socket)}"
         print(
-            f"Tracegrade {__version__} is ready.\n"
+            f"Tracegrade {__version__} is ready. The dashboard is at {url}/\n"
             f"  OTLP/HTTP  {url}\n"
             f"  OTLP/gRPC  {grpc_address}\n"
             f"  REST       {url}/api/v1\n"
             f"  Data       {database.location}{first_key_notice(settings, database, gate)}",
             flush=True,
         )
-        gc.freeze()
-        await server.serve([http_socket])
+        await _run(server, [http_socket])
 
 
 async def _serve_as_worker(settings: Settings) -> None:
@@ -90,7 +89,13 @@ async def _serve_as_worker(settings: Settings) -> None:
         server: uvicorn.Server = _http_server(build_probes(context), None)
         health = "".join(f"  Health     http://{_address(each)}/readyz\n" for each in sockets)
         print(f"Tracegrade {__version__} is ready, as a worker.\n{health}  Data       {database.location}", flush=True)
-        await server.serve(sockets)
+        await _run(server, sockets)
+
+
+async def _run(server: uvicorn.Server, sockets: list[socket.socket]) -> None:
+    gc.freeze()
+    gc.enable()
+    await server.serve(sockets)
 
 
 def _start_storage_and_workers(

@@ -53,6 +53,7 @@ def store_chunks(database: Database, deliveries: Sequence[Delivery], now: int) -
             [(trace_id, origins[trace_id], now, added[trace_id]) for trace_id in ids],
             columns=("trace_id", "origin", "received_at", "size"),
             on_conflict="(trace_id) DO UPDATE SET size = traces.size + excluded.size",
+            are_distinct=True,
         )
         kept: dict[bytes, tuple[int, int]] = {}
         for start in range(0, len(ids), _KEYS_PER_QUERY):
@@ -71,6 +72,7 @@ def store_chunks(database: Database, deliveries: Sequence[Delivery], now: int) -
             unread,
             [(key, size, now, now + size * READ_DELAY_PER_BYTE) for key, size in sorted(kept.values())],
             on_conflict="(trace_key) DO UPDATE SET size = excluded.size, heard_at = excluded.heard_at",
+            are_distinct=True,
         )
     return {trace_id: _OVERFULL for trace_id in ids if trace_id not in kept}
 

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from msgspec import msgpack
 from sqlalchemy import Connection, Select, select
 
 from tracegrade.collector.model import Message
-from tracegrade.collector.summary import Listing
+from tracegrade.collector.summary import listing_of
 from tracegrade.collector.tables import settled_traces, summaries, trace_tags, trace_texts, traces
 from tracegrade.collector.tags import tag
 from tracegrade.store.columns import MAX_INTEGER
@@ -46,7 +45,7 @@ def _latest_turns(connection: Connection, trace_key: int) -> Select[*tuple[Any, 
     )
     if (row := connection.execute(own).first()) is None or row.conversation is None:
         return None
-    session = tag("session_id", str(msgpack.decode(row.listing, type=Listing).session_id))
+    session = tag("session_id", str(listing_of(row).session_id))
     return (
         select(summaries.c.trace_key)
         .where(trace_tags.c.tag == session, trace_tags.c.trace_key == summaries.c.trace_key)

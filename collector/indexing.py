@@ -9,18 +9,18 @@ from sqlalchemy import Connection, bindparam, select
 
 from tracegrade.collector.chunk_store import READ_DELAY_PER_BYTE, TraceLoader, batch_length
 from tracegrade.collector.replays import replays_among
-from tracegrade.collector.summary import Listing, Summary, summarise
+from tracegrade.collector.summary import Summary, listing_of, summarise
 from tracegrade.collector.tables import open_traces, services, settled_traces, summaries, trace_tags, traces, unread
 from tracegrade.collector.tags import conversation_key
 from tracegrade.collector.text_search import store_texts
 from tracegrade.collector.traffic import count_traffic
-from tracegrade.store.bulk import delete_where_in, insert_rows, one_of
+from tracegrade.store.bulk import delete_where_in, insert_rows, one_of, replacing
 from tracegrade.store.database import Database
 
 _BATCH = 1000
 _LANES = 16
 _LANE = unread.c.trace_key // _BATCH % _LANES
-_SUMMARY_UPDATE = ", ".join(f"{name} = excluded.{name}" for name in summaries.c.keys()[1:])
+_SUMMARY_UPDATE = replacing(summaries.c.keys()[1:])
 _SERVICE_UPDATE = (
     "traces = services.traces + excluded.traces, spans = services.spans + excluded.spans, last_seen = "
     "CASE WHEN excluded.last_seen > services.last_seen THEN excluded.last_seen ELSE services.last_seen END"
@@ -117,7 +117,7 @@ def _write(
         connection.execute(traces.update().where(one_of(traces.c.key, replays)).values(origin="replay"))
     replays.update(key for key, row in replaced.items() if row.is_replay)
     rows = [(*_row(key, new, replaced.get(key)), heard[key], key in replays) for key, new in changed.items()]
-    upsert = f"(trace_key) DO UPDATE SET {_SUMMARY_UPDATE}" if replaced else ""
+    upsert = f"(trace_key) {_SUMMARY_UPDATE}" if replaced else ""
     insert_rows(connection, summaries, rows, on_conflict=upsert)
     _store_tags(connection, changed, replaced)
     store_texts(connection, [(key, new.input, new.output) for key, new in changed.items()], replaced)
@@ -165,7 +165,7 @@ def _count_services(
             spans[name] += count
             last_seen[name] = max(last_seen.get(name, 0), heard[key])
     for row in replaced.values():
-        earlier = msgpack.decode(row.listing, type=Listing).spans_by_service
+        earlier = listing_of(row).spans_by_service
         in_service.subtract(earlier.keys())
         spans.subtract(earlier)
     rows = [(name, in_service[name], spans[name], last_seen.get(name, 0)) for name in sorted(in_service)]

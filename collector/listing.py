@@ -3,18 +3,19 @@
 from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
 
-from msgspec import msgpack, structs
+from msgspec import structs
 from pydantic import BaseModel, Field
 from sqlalchemy import ColumnElement, Connection, FromClause, Select, select
 
 from tracegrade.collector.filters import TraceFilter
-from tracegrade.collector.summary import Listing
+from tracegrade.collector.summary import listing_of
 from tracegrade.collector.tables import services, settled_traces, summaries, trace_tags, trace_texts, traces
 from tracegrade.store.paging import Page, PageRequest, fetch_page
 from tracegrade.store.times import TimeRange, Timestamp
 
 _SHOWN_CHARACTERS = 2000
 _FEW = 2000
+_SERVICES = select(services).where(services.c.traces > 0)
 
 
 class Service(BaseModel):
@@ -59,8 +60,13 @@ class TraceQuery(NamedTuple):
 
 
 def list_services(connection: Connection, page: PageRequest) -> Page[Service]:
-    query = select(services).where(services.c.traces > 0)
-    return fetch_page(connection, query, [services.c.name], page, lambda row: Service(**row._mapping), descending=False)
+    return fetch_page(
+        connection, _SERVICES, [services.c.name], page, lambda row: Service(**row._mapping), descending=False
+    )
+
+
+def all_services(connection: Connection) -> list[Service]:
+    return [Service(**row._mapping) for row in connection.execute(_SERVICES.order_by(services.c.name))]
 
 
 def trace_query(
@@ -102,7 +108,7 @@ def has_rare_tag(connection: Connection, wanted: TraceFilter) -> bool:
 
 def row_fields(row: Any) -> dict[str, Any]:
     """The fields of a `TraceRow`, from a row of `trace_query`."""
-    listing = msgpack.decode(row.listing, type=Listing)
+    listing = listing_of(row)
     return {
         **row._mapping,
         **structs.asdict(listing),

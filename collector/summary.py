@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from typing import Any
 
 import msgspec
 
@@ -35,6 +36,14 @@ class Listing(msgspec.Struct, array_like=True):
     own_tools: dict[str, bool | None] | None = None  # whether a call of each failed; internal ones are left out
     model_failed: bool = False
     calls_missing: bool = False  # the run paused, or asked for tools that were not recorded
+
+
+decode_listing = msgspec.msgpack.Decoder(Listing).decode
+
+
+def listing_of(stored: Any) -> Listing:
+    """From a row of `summaries`."""
+    return decode_listing(stored.listing)
 
 
 class Summary(msgspec.Struct):

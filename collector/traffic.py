@@ -3,11 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
-from msgspec import msgpack
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection, func, select
 
-from tracegrade.collector.summary import Listing, Summary
+from tracegrade.collector.summary import Listing, Summary, listing_of
 from tracegrade.collector.tables import services, traffic
 from tracegrade.store.bulk import insert_rows
 from tracegrade.store.errors import NotFound
@@ -39,7 +38,7 @@ class Traffic(BaseModel):
 def count_traffic(connection: Connection, added: Iterable[Summary], removed: Iterable[Any]) -> None:
     """`added` holds no replays, and `removed` holds rows of `summaries`."""
     changes: list[tuple[int, Any, Listing]] = [(1, new, new.listing) for new in added]
-    changes += [(-1, row, msgpack.decode(row.listing, type=Listing)) for row in removed if not row.is_replay]
+    changes += [(-1, row, listing_of(row)) for row in removed if not row.is_replay]
     totals: dict[tuple[Any, ...], tuple[int, int, int, int]] = {}
     for sign, trace, listing in changes:
         start, own = trace.start_time, (True, trace.version or "", trace.environment or "")
@@ -50,7 +49,7 @@ def count_traffic(connection: Connection, added: Iterable[Summary], removed: Ite
                 count, failed, first, last = totals.get(key) or (0, 0, start, start)
                 totals[key] = count + sign, failed + sign * listing.error, min(first, start), max(last, start)
     rows = sorted((*key, *amounts) for key, amounts in totals.items())  # in order, so that none deadlock
-    insert_rows(connection, traffic, rows, on_conflict=_ADD)
+    insert_rows(connection, traffic, rows, on_conflict=_ADD, are_distinct=True)
 
 
 def take_out_of_traffic(connection: Connection, deleted: Iterable[Any]) -> None:

@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from msgspec import msgpack
 from pydantic import Field
 from sqlalchemy import Connection, func, select
 
-from tracegrade.collector.summary import Listing
+from tracegrade.collector.summary import listing_of
 from tracegrade.collector.tables import summaries, trace_tags
 from tracegrade.collector.tags import tag
 from tracegrade.monitors.fields import Definition, TraceId
@@ -35,10 +34,6 @@ class Subject(WhichConversation):
         """Raises `Invalid`."""
         if (self.trace_id is None) == (self.session_id is None):
             raise Invalid("trace_id", "Give either a trace_id or, for a conversation, a session_id.")
-
-
-def listing_of(summary: Any) -> Listing:
-    return msgpack.decode(summary.listing, type=Listing)
 
 
 def latest_turns(connection: Connection, subject: Subject, conversation: int | None = None) -> list[Any]:

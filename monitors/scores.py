@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
-from sqlalchemy import ColumnElement, Connection, FromClause, bindparam, exists, select, text
+from sqlalchemy import ColumnElement, Connection, FromClause, bindparam, exists, select
 
 from tracegrade.collector.filters import TraceFilter
 from tracegrade.collector.listing import TraceRow, has_rare_tag, row_fields, trace_query
@@ -15,7 +15,7 @@ from tracegrade.monitors.monitor import monitor_named
 from tracegrade.monitors.result import Result
 from tracegrade.monitors.result_store import overall_score
 from tracegrade.monitors.standing import Standing, standings
-from tracegrade.monitors.tables import monitors, results, trace_scores
+from tracegrade.monitors.tables import NOT_PASSED, monitors, results, trace_scores
 from tracegrade.monitors.totals import GROUP_COLUMNS
 from tracegrade.store.paging import Page, PageRequest, fetch_page
 from tracegrade.store.times import TimeRange
@@ -101,7 +101,7 @@ def list_results(connection: Connection, name: str, request: ResultRequest) -> P
         *(results.c[column] == value for column, value in wanted.items()),
     )
     if request.reason or request.passed is False or request.status in ("skipped", "error"):
-        query = query.where(text("passed IS NOT true"))  # the very words of the partial index, so that it is used
+        query = query.where(NOT_PASSED)
     return fetch_page(connection, query, [results.c.start_time, results.c.id], request, _result)
 
 

@@ -12,7 +12,7 @@ from tracegrade.evaluators.models import Price
 from tracegrade.evaluators.outcomes import Failure, Usage
 from tracegrade.monitors.monitor import Monitor
 from tracegrade.monitors.tables import USAGE_COLUMNS, runs, spending
-from tracegrade.store.bulk import insert_rows
+from tracegrade.store.bulk import adding, insert_rows
 from tracegrade.store.times import DAY, MINUTE, SECOND, Timestamp
 
 NANODOLLARS = 10**9
@@ -20,7 +20,7 @@ NANODOLLARS = 10**9
 _CATCH_UP_TIME = 3 * 3600 * SECOND
 _MOST_IN_ONE_CALL = 10**14  # so that no provider's word can overflow a sum
 _AMOUNTS = ("charged_cost", "charged_calls", *USAGE_COLUMNS)
-_ADD = ", ".join(f"{name} = spending.{name} + excluded.{name}" for name in _AMOUNTS)
+_ADD = adding(spending, _AMOUNTS)
 _ADD += ", refused_at = coalesce(excluded.refused_at, spending.refused_at)"
 
 
@@ -162,7 +162,7 @@ def usage_in(row: Any) -> UsageView:
 def _add(connection: Connection, monitor_id: int, day: int, more: Counter[str], refused_at: int | None = None) -> None:
     if refused_at or any(more.values()):
         row = (monitor_id, day, *(more[name] for name in _AMOUNTS), refused_at)
-        insert_rows(connection, spending, [row], on_conflict=f"(monitor_id, day) DO UPDATE SET {_ADD}")
+        insert_rows(connection, spending, [row], on_conflict=f"(monitor_id, day) {_ADD}")
 
 
 def _nanodollars(cost_usd: float) -> int:

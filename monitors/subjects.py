@@ -34,7 +34,8 @@ def turn_still_in(connection: Connection, conversation: int, trace_key: int) -> 
     key = summaries.c.trace_key
     turn = select(key).where(summaries.c.conversation == conversation).limit(1)
     nearby = key.between(trace_key - _NEARBY_TRACES, trace_key + _NEARBY_TRACES)
-    return connection.scalar(turn.where(key == trace_key)) or connection.scalar(turn.where(nearby))
+    found: int | None = connection.scalar(turn.where(key == trace_key)) or connection.scalar(turn.where(nearby))
+    return found
 
 
 def conversation_of(connection: Connection, loader: TraceLoader, turns: Sequence[Any]) -> tuple[int, Target]:

@@ -118,6 +118,9 @@ runs = Table(
     sqlite_autoincrement=True,
 )
 
+# The words of a partial index, which SQLite uses only for a query that repeats them.
+NOT_PASSED = text("results.passed IS NOT true")
+
 results = Table(
     "results",
     metadata,
@@ -157,8 +160,8 @@ results = Table(
     Index(
         "ix_results_not_passed",
         *("monitor_id", "start_time", "id", "status", "reason", "passed"),
-        sqlite_where=text("passed IS NOT true"),
-        postgresql_where=text("passed IS NOT true"),
+        sqlite_where=NOT_PASSED,
+        postgresql_where=NOT_PASSED,
     ),
 )
 

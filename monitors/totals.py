@@ -8,7 +8,7 @@ from sqlalchemy import BigInteger, Connection, case, cast, func, select
 
 from tracegrade.collector.tags import tag
 from tracegrade.monitors.tables import result_totals, results
-from tracegrade.store.bulk import insert_rows
+from tracegrade.store.bulk import adding, insert_rows
 from tracegrade.store.columns import MAX_INTEGER
 from tracegrade.store.times import SECOND, within
 
@@ -17,7 +17,7 @@ SCORE_UNITS = 1_000_000_000
 
 _GRAINS = (3600, 60)
 _AMOUNTS = ("results", "passes", "score_sum")
-_ADD = ", ".join(f"{name} = result_totals.{name} + excluded.{name}" for name in _AMOUNTS)
+_ADD = adding(result_totals, _AMOUNTS)
 _group_of = attrgetter(*GROUP_COLUMNS)
 
 
@@ -39,7 +39,8 @@ def add_to_totals(connection: Connection, monitor_id: int, added: Iterable[Any],
             for (grain, start, group), amounts in changes.items()
             if any(amounts)
         ],
-        on_conflict=f"(monitor_id, grain, start_time, group_key) DO UPDATE SET {_ADD}",
+        on_conflict=f"(monitor_id, grain, start_time, group_key) {_ADD}",
+        are_distinct=True,
     )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, TypeVar
 
 from sqlalchemy import Column, ColumnElement, Connection, Table, exc, literal
+from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
@@ -14,22 +15,51 @@ Group = TypeVar("Group")
 
 
 def insert_rows(
-    connection: Connection, table: Table, rows: Sequence[Row], *, columns: Sequence[str] = (), on_conflict: str = ""
+    connection: Connection,
+    table: Table,
+    rows: Sequence[Row],
+    *,
+    columns: Sequence[str] = (),
+    on_conflict: str = "",
+    are_distinct: bool = False,
 ) -> None:
-    """Insert tuples in the order of `columns` (by default the table's). `on_conflict` is the SQL after those words."""
+    """Insert tuples in the order of `columns` (by default the table's). `on_conflict` is the SQL after those words.
+
+    If no two of the rows conflict with each other, say so: PostgreSQL then takes them in one statement.
+    """
     if not rows:
         return
+    dialect = connection.dialect
     targets = [table.c[name] for name in columns] or list(table.c)
-    into = f"{table.name} ({', '.join(connection.dialect.identifier_preparer.quote(c.name) for c in targets)})"
-    is_sqlite = connection.dialect.name == "sqlite"
-    if not is_sqlite:
-        rows = _escaped(connection, targets, rows)
-        if not on_conflict:
-            _copy(connection, f"COPY {into} FROM STDIN", rows)
-            return
-    marks = ", ".join(["?" if is_sqlite else "%s"] * len(targets))
+    into = f"{table.name} ({', '.join(dialect.identifier_preparer.quote(column.name) for column in targets)})"
     ending = f" ON CONFLICT {on_conflict}" if on_conflict else ""
-    connection.exec_driver_sql(f"INSERT INTO {into} VALUES ({marks}){ending}", list(rows))
+    mark = "?"
+    if dialect.name != "sqlite":
+        rows, mark = _escaped(connection, targets, rows), "%s"
+        types = [column.type.compile(dialect).lower() for column in targets]
+        if not on_conflict:
+            _copy(connection, f"COPY {into} FROM STDIN BINARY", types, rows)
+            return
+        if are_distinct:
+            arrays = ", ".join(f"%b::{type_}[]" for type_ in types)
+            values = tuple(map(list, zip(*rows, strict=True)))
+            connection.exec_driver_sql(f"INSERT INTO {into} SELECT * FROM unnest({arrays}){ending}", values)
+            return
+    connection.exec_driver_sql(f"INSERT INTO {into} VALUES ({', '.join([mark] * len(targets))}){ending}", list(rows))
+
+
+def replacing(names: Iterable[str]) -> str:
+    """For `on_conflict`: the new row's values take the place of the stored ones."""
+    return "DO UPDATE SET " + ", ".join(f"{name} = excluded.{name}" for name in names)
+
+
+def adding(table: Table, names: Iterable[str]) -> str:
+    """For `on_conflict`: the new row's values are added to the stored ones."""
+    return "DO UPDATE SET " + ", ".join(f"{name} = {table.name}.{name} + excluded.{name}" for name in names)
+
+
+def upsert_into(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
+    return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
 
 
 def one_of(column: ColumnElement[int], values: Iterable[int]) -> ColumnElement[bool]:
@@ -73,10 +103,11 @@ def _escaped(connection: Connection, columns: Sequence[Column[Any] | Any], rows:
     return list(zip(*values, strict=True))
 
 
-def _copy(connection: Connection, statement: str, rows: Sequence[Row]) -> None:
+def _copy(connection: Connection, statement: str, types: list[str], rows: Sequence[Row]) -> None:
     driver: Any = connection.connection.driver_connection
     try:
         with driver.cursor() as cursor, cursor.copy(statement) as copy:
+            copy.set_types(types)
             for row in rows:
                 copy.write_row(row)
     except driver.OperationalError as error:

@@ -31,6 +31,11 @@ _POSTGRESQL_WRITE = f"{_POSTGRESQL_WAIT}; SET LOCAL idle_in_transaction_session_
 # No query here is long enough to repay compiling it.
 _POSTGRESQL_READ = f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SET LOCAL jit = off; {_POSTGRESQL_WAIT}"
 
+# For a type with no adapter, the driver tries two protocols first, which takes longer than the insert.
+sqlite3.register_adapter(type(None), {None: None}.get)
+sqlite3.register_adapter(bool, int)
+sqlite3.register_adapter(bytes, bytes)
+
 
 class Database:
     def __init__(self, where: str | Path) -> None:

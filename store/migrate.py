@@ -8,13 +8,14 @@ from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from alembic.util import CommandError
-from sqlalchemy import Connection, MetaData, func, select
+from sqlalchemy import Connection, MetaData, exc, func, select
 
 from tracegrade.store.database import Database
 from tracegrade.store.errors import Conflict, StorageUnavailable
 from tracegrade.store.vault import Vault
 
 _MIGRATION_LOCK = 0x7472_6163
+_INSUFFICIENT_PRIVILEGE = "42501"
 _SCRIPTS = str(Path(__file__).with_name("migrations"))
 
 log = logging.getLogger(__name__)
@@ -55,4 +56,9 @@ def migrate(database: Database, metadata: MetaData, vault: Vault) -> None:
             command.upgrade(alembic_config(connection, metadata, vault), "head")
         except CommandError as error:
             raise Conflict(f"The database was written by a newer Tracegrade or by another program: {error}") from error
+        except exc.ProgrammingError as error:
+            if getattr(error.orig, "sqlstate", None) != _INSUFFICIENT_PRIVILEGE:
+                raise
+            cause = str(error.orig).partition("\n")[0]
+            raise StorageUnavailable(f"{cause}. Make the URL's user the owner of the database.") from error
     database.checkpoint()

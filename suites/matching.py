@@ -7,9 +7,9 @@ from typing import Any
 
 from sqlalchemy import Connection, exists, func, select
 
+from tracegrade.collector.summary import listing_of
 from tracegrade.collector.tables import settled_traces, summaries, trace_tags, trace_texts, traces, unread
 from tracegrade.collector.tags import tag
-from tracegrade.monitors.references import listing_of
 from tracegrade.suites.replayed import SentTurn
 
 _MOST_TRACES = 5000

@@ -1,5 +1,6 @@
 """The entry point, and the commands that run the server and fill it."""
 
+import gc
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,7 +20,7 @@ from tracegrade.api.cli import (
     run_commands,
     suite_commands,
 )
-from tracegrade.api.cli.failure import CommandError
+from tracegrade.api.cli.failure import CommandError, bad_setting
 from tracegrade.api.cli.options import DEFAULT_SERVER, ServerUrl
 from tracegrade.api.cli.output import printable
 
@@ -35,7 +36,12 @@ class _Commands(TyperGroup):
 
 
 app = typer.Typer(
-    cls=_Commands, no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
+    cls=_Commands,
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 for module in (
     suite_commands,
@@ -106,6 +112,7 @@ def serve(
     public_url: Annotated[str | None, _setting("Where users reach it, for links in alerts.", "no links", "URL")] = None,
 ) -> None:
     """Start the server. Each option can also be set as TRACEGRADE_<NAME>."""
+    gc.disable()  # until it is ready: imports make no garbage, and looking for some takes an eighth of the time
     from tracegrade.api import server
     from tracegrade.api.settings import Settings
     from tracegrade.monitors.fields import validated
@@ -115,7 +122,7 @@ def serve(
     try:
         server.serve(validated(Settings, given))
     except Invalid as invalid:
-        raise CommandError(f"--{invalid.field.replace('_', '-')}: {invalid.message}", exit_code=2) from None
+        raise bad_setting(invalid.field, invalid.message, given) from None
     except (StorageUnavailable, OSError) as error:
         raise CommandError(f"The database cannot be opened: {error}") from None
     except Conflict as error:
@@ -127,7 +134,7 @@ def import_files(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", exists=True, dir_okay=False, show_default=False)],
     server: ServerUrl = DEFAULT_SERVER,
 ) -> None:
-    """Load OTLP traces and logs from files: protobuf, JSON or JSON Lines, plain or gzipped."""
+    """Load OTLP traces and logs from files. They may be protobuf, JSON or JSON Lines, plain or gzipped."""
     from tracegrade.api.cli.importing import import_all
 
     all_stored = import_all(files, server)
@@ -136,7 +143,7 @@ def import_files(
 
 @app.command()
 def reindex(server: ServerUrl = DEFAULT_SERVER) -> None:
-    """Read the stored traces again, after an upgrade or a change of --session-attributes."""
+    """Read the stored traces again. Do so after an upgrade or a change of --session-attributes."""
     from tracegrade.api.cli.reindexing import reindex_all
 
     reindex_all(server)

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
-_FORMULA_STARTS = ("=", "+", "-", "@", '"')
+from tracegrade.store.formulas import is_formula
+
 _LONGEST_CELL = 200
 _LEAST_PROSE = 16
 _GAP = 2
@@ -57,7 +58,7 @@ def _print_lines(items: Any, columns: Sequence[Column]) -> None:
     print(*(column.title for column in columns), sep="\t")
     for item in chain([first], items) if first else ():
         cells = (_cell(column.value(item)) for column in columns)
-        print("\t".join(f"'{cell}" if cell.startswith(_FORMULA_STARTS) else cell for cell in cells))
+        print("\t".join(f"'{cell}" if is_formula(cell) or cell.startswith('"') else cell for cell in cells))
 
 
 def _print_table(items: list[Any], columns: Sequence[Column]) -> None:

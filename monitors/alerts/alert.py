@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection, select
-from sqlalchemy.dialects import postgresql, sqlite
 
 from tracegrade.monitors.alerts.tables import alerts
 from tracegrade.monitors.monitor import Monitor
 from tracegrade.monitors.webhooks.deliveries import enqueue_alert
+from tracegrade.store.bulk import upsert_into
 from tracegrade.store.columns import MAX_INTEGER
 from tracegrade.store.database import Database
 from tracegrade.store.errors import NotFound
@@ -77,8 +77,7 @@ def fire(connection: Connection, kind: Kind, key: str, alarm: Alarm, now: int) -
         alerts.update().where(_IS_FIRING, alerts.c.kind == kind, alerts.c.key == key), values
     ).rowcount:
         return
-    dialect = sqlite if connection.dialect.name == "sqlite" else postgresql
-    new = dialect.insert(alerts).values(kind=kind, key=key, fired_at=now, **values)
+    new = upsert_into(connection, alerts).values(kind=kind, key=key, fired_at=now, **values)
     if row := connection.execute(new.on_conflict_do_nothing().returning(alerts)).first():
         _announce(connection, _alert(row), now)
 

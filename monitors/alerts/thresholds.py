@@ -2,7 +2,7 @@
 
 from math import sqrt
 
-from sqlalchemy import Connection, exists, func, select, text
+from sqlalchemy import Connection, exists, func, select
 
 from tracegrade.collector.tables import traces
 from tracegrade.monitors.alerts.alert import Alarm, alarm_about, key_of, reconcile
@@ -10,7 +10,7 @@ from tracegrade.monitors.alerts.tables import alerts
 from tracegrade.monitors.definition import AlertRule
 from tracegrade.monitors.monitor import Monitor, select_monitors
 from tracegrade.monitors.provider_health import health_of
-from tracegrade.monitors.tables import result_totals, results
+from tracegrade.monitors.tables import NOT_PASSED, result_totals, results
 from tracegrade.monitors.totals import SCORE_UNITS, sum_totals
 from tracegrade.store.database import Database
 from tracegrade.store.times import MINUTE, SECOND, spelt_duration
@@ -104,7 +104,7 @@ def _failures(connection: Connection, monitor: Monitor, evaluator: str, since: i
     query = (
         select(traces.c.trace_id)
         .join_from(results, traces)
-        .where(results.c.monitor_id == monitor.id, results.c.start_time >= since, text("passed IS NOT true"))
+        .where(results.c.monitor_id == monitor.id, results.c.start_time >= since, NOT_PASSED)
         .where(results.c.status == "scored", results.c.evaluator == evaluator)
         .order_by(results.c.start_time.desc())
     )

@@ -16,7 +16,7 @@ from tracegrade.monitors.catalogue import Entry, find_entry, unknown_evaluator
 from tracegrade.monitors.fields import TraceId
 from tracegrade.monitors.references import AMBIGUOUS, Subject, latest_turns
 from tracegrade.monitors.tables import monitors
-from tracegrade.store.bulk import insert_rows
+from tracegrade.store.bulk import insert_rows, replacing
 from tracegrade.store.columns import MAX_INTEGER
 from tracegrade.store.errors import Invalid, NotFound
 from tracegrade.store.paging import Page, PageRequest, fetch_page
@@ -81,8 +81,7 @@ def save_label(connection: Connection, checked: dict[str, Any], now: int) -> Sto
     same = (labels.c.evaluator == checked["evaluator"], labels.c.place == checked["place"])
     connection.execute(labels.delete().where(*same, labels.c.trace_key != checked["trace_key"]))
     row = checked | {"labelled_at": now}
-    replace = ", ".join(f"{name} = excluded.{name}" for name in row)
-    on_conflict = f"(evaluator, place) DO UPDATE SET {replace}"
+    on_conflict = f"(evaluator, place) {replacing(row)}"
     insert_rows(connection, labels, [tuple(row.values())], columns=list(row), on_conflict=on_conflict)
     saved = connection.execute(LABELS.where(*same)).one()
     keep_verdicts_on(connection, saved.id)  # a run that is under way may be about to replace them

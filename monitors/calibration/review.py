@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from pydantic import BaseModel, Field
-from sqlalchemy import ColumnElement, Connection, Select, bindparam, exists, func, select, text, tuple_
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, exists, func, select, tuple_
 
 from tracegrade.collector.tables import summaries, trace_texts
 from tracegrade.collector.tags import tag
@@ -17,7 +17,7 @@ from tracegrade.monitors.catalogue import entry_named
 from tracegrade.monitors.monitor import monitor_named
 from tracegrade.monitors.result import Result
 from tracegrade.monitors.scores import RESULTS
-from tracegrade.monitors.tables import result_totals, results
+from tracegrade.monitors.tables import NOT_PASSED, result_totals, results
 from tracegrade.store.bulk import one_of
 from tracegrade.store.columns import MAX_INTEGER
 from tracegrade.store.times import MINUTE, TimeRange
@@ -136,7 +136,7 @@ def _unlabelled(source: Any, passed: bool) -> Select[*tuple[Any, ...]]:
         results.c.monitor_id == source.monitor_id,
         came_from(source),
         results.c.passed == passed,
-        *([] if passed else [text("results.passed IS NOT true")]),  # the words of the partial index
+        *([] if passed else [NOT_PASSED]),
         ~exists().where(own, *same, labels.c.span_id.is_not_distinct_from(results.c.span_id)),
         results.c.conversation.is_(None) | results.c.conversation.not_in(conversations),
     ).limit(1)

@@ -7,10 +7,10 @@ from sqlalchemy import ColumnElement, Connection, Select, exists, select
 from tracegrade.monitors.calibration.sources import came_from
 from tracegrade.monitors.calibration.tables import kept_verdicts, labels, result_sources
 from tracegrade.monitors.tables import results
-from tracegrade.store.bulk import insert_rows
+from tracegrade.store.bulk import insert_rows, replacing
 
 _KEY = ("label_id", "run_id", "name")
-_REPLACE = ", ".join(f"{name} = excluded.{name}" for name in kept_verdicts.c.keys()[len(_KEY) :])
+_REPLACE = replacing(kept_verdicts.c.keys()[len(_KEY) :])
 
 
 def keep_verdicts(connection: Connection, monitor_id: int) -> None:
@@ -33,7 +33,7 @@ def verdicts_of(connection: Connection, evaluator: str) -> list[Any]:
 def _keep(connection: Connection, wanted: ColumnElement[bool]) -> None:
     # The lock keeps a label from being deleted in between, which would fail the whole transaction.
     rows = connection.execute(_not_yet_kept(wanted).with_for_update(read=True, key_share=True, of=labels))
-    on_conflict = f"({', '.join(_KEY)}) DO UPDATE SET {_REPLACE}"
+    on_conflict = f"({', '.join(_KEY)}) {_REPLACE}"
     insert_rows(connection, kept_verdicts, list(map(tuple, rows)), on_conflict=on_conflict)
 
 

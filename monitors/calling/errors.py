@@ -115,7 +115,7 @@ def _address_advice(provider: Provider) -> str:
 def _network_trouble(causes: list[BaseException]) -> str | None:
     for cause in reversed(causes):
         if isinstance(cause, socket.gaierror):
-            return "Its host name was not found in DNS. Check the spelling of api_base."
+            return "Its host name was not found in DNS. Check the server's network, and the spelling of any api_base."
         if isinstance(cause, ssl.SSLCertVerificationError):
             return "Its TLS certificate is not trusted. Check the host name, or name your CA in SSL_CERT_FILE."
         if isinstance(cause, ssl.SSLError):

@@ -22,7 +22,7 @@ from tracegrade.store.times import Timestamp
 
 MOST_TOOLS = 50
 _EXAMPLES = 3
-_NO_VERSIONS = "There are not two versions to compare. Send service.version with the traces, or give two time ranges."
+_NO_VERSIONS = "There are not two versions to compare{}. Send service.version with traces, or give two time ranges."
 _NAMES = {
     "tool_share": "use of {name}",
     "tool_failure_rate": "failures of {name}",
@@ -77,7 +77,8 @@ class Comparison(BaseModel):
 
 def compare(connection: Connection, service: str, request: CompareRequest) -> Comparison:
     if (scopes := choose_sides(connection, service, request)) is None:
-        return Comparison(service=service, verdict="too_little_data", explanation=_NO_VERSIONS)
+        where = f" in the environment '{request.environment}'" if request.environment else ""
+        return Comparison(service=service, verdict="too_little_data", explanation=_NO_VERSIONS.format(where))
     samples = [sample_runs(connection, service, scope) for scope in scopes]
     before, after = (evidence.conversations_of(sample.runs) for sample in samples)
     runs = [run for sample in samples for run in sample.runs]

@@ -6,13 +6,11 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 from sqlalchemy import Select, select
 
-from tracegrade.collector.summary import Listing
+from tracegrade.collector.summary import decode_listing, listing_of
 from tracegrade.collector.tables import settled_traces, summaries, traces
 
 Kind = Literal["tool_share", "tool_failure_rate", "failure_rate", "pass_rate", "llm_calls", "tokens", "latency_ms"]
 AMOUNTS: tuple[Kind, ...] = ("llm_calls", "tokens", "latency_ms")  # the others are shares, and a run gives 0 or 1
-
-_decode_listing = msgspec.msgpack.Decoder(Listing).decode
 
 
 class Signal(NamedTuple):
@@ -81,7 +79,7 @@ def live_runs() -> Select[*tuple[Any, ...]]:
 def read_run(row: Any) -> Run | None:
     """None for half a trace, and for one that is no agent run, such as a health check."""
     key, start_time, heard_at, version, conversation, packed = row[:6]
-    listing = _decode_listing(packed)
+    listing = decode_listing(packed)
     if not listing.complete or not listing.agent_names or (tools := listing.own_tools) is None:
         return None
     run = Run(key, start_time, heard_at, version, conversation, listing.error or listing.model_failed)
@@ -99,7 +97,7 @@ def read_run(row: Any) -> Run | None:
 
 
 def session_id_of(row: Any) -> str:
-    return _decode_listing(row.listing).session_id or ""
+    return listing_of(row).session_id or ""
 
 
 def signals_of(runs: Iterable[Run]) -> list[Signal]:

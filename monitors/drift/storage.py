@@ -5,12 +5,12 @@ from typing import NamedTuple
 import msgspec
 import zstandard
 from sqlalchemy import Connection, select
-from sqlalchemy.dialects import postgresql, sqlite
 
 from tracegrade.monitors.alerts.alert import Alert, firing, get_alert, key_of, resolve
 from tracegrade.monitors.drift import recovery
 from tracegrade.monitors.drift.stream import Incident, Stream
 from tracegrade.monitors.drift.tables import drift_streams
+from tracegrade.store.bulk import upsert_into
 from tracegrade.store.errors import Conflict
 
 _decode = msgspec.msgpack.Decoder(Stream).decode
@@ -44,9 +44,8 @@ def packed(stream: Stream) -> bytes:
 
 def save_stream(connection: Connection, source: Source, state: bytes, revision: int, due_at: int | None) -> bool:
     """False if someone else has saved it since `revision` was loaded."""
-    dialect = sqlite if connection.dialect.name == "sqlite" else postgresql
     values = {"state": state, "revision": revision + 1, "due_at": due_at}
-    new = dialect.insert(drift_streams).values(key=source.key, **source._asdict(), **values)
+    new = upsert_into(connection, drift_streams).values(key=source.key, **source._asdict(), **values)
     saving = new.on_conflict_do_update(
         index_elements=["key"],
         set_={name: new.excluded[name] for name in values},

@@ -6,6 +6,8 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal
 
+from tracegrade.store.formulas import is_formula
+
 Format = Literal["csv", "jsonl"]
 
 MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/jsonl"}
@@ -14,8 +16,6 @@ CSV_COLUMNS = (
     *("status", "score", "passed", "reason", "explanation", "params"),
     *("input_tokens", "output_tokens", "cost_usd", "cached", "run_id", "revision", "created_at"),
 )
-# With their full-width forms, which some spreadsheets also take for the start of a formula.
-_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 _CHUNK_CHARACTERS = 256 * 1024
 
 
@@ -41,7 +41,7 @@ def formatted(results: Iterable[Mapping[str, Any]], format: Format) -> Iterator[
 def _cell(value: Any) -> Any:
     if isinstance(value, str):
         text = value.replace("\0", "\ufffd")  # a spreadsheet may drop it, and read on
-        return f"'{text}" if text.startswith(("\t", "\r")) or text.lstrip().startswith(_FORMULA_STARTS) else text
+        return f"'{text}" if text.startswith(("\t", "\r")) or is_formula(text) else text
     if isinstance(value, bool):
         return "true" if value else "false"
     return json.dumps(value) if isinstance(value, dict) else value

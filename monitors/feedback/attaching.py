@@ -5,10 +5,11 @@ from typing import Any, Literal
 
 from sqlalchemy import Connection, bindparam, select
 
+from tracegrade.collector.summary import listing_of
 from tracegrade.collector.tables import summaries, traces
 from tracegrade.monitors.feedback.tables import feedback
 from tracegrade.monitors.feedback.vote import Vote
-from tracegrade.monitors.references import latest_turns, listing_of
+from tracegrade.monitors.references import latest_turns
 from tracegrade.monitors.result import ResultRow
 from tracegrade.monitors.result_store import lock_revisions, replace_results
 from tracegrade.monitors.tables import results

@@ -3,13 +3,13 @@
 from sqlalchemy import Connection, literal, select, tuple_
 
 from tracegrade.collector.settling import last_settled_seq
+from tracegrade.collector.summary import listing_of
 from tracegrade.collector.tables import settled_traces, summaries, traces
 from tracegrade.collector.tags import tag
 from tracegrade.monitors.feedback.attaching import attach
 from tracegrade.monitors.feedback.storage import monitor_with_feedback
 from tracegrade.monitors.feedback.tables import feedback
 from tracegrade.monitors.monitor import update_monitor
-from tracegrade.monitors.references import listing_of
 from tracegrade.store.bulk import one_of
 from tracegrade.store.database import Database
 from tracegrade.store.times import DAY

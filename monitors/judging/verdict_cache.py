@@ -12,9 +12,9 @@ from tracegrade.evaluators.judge.client import Completion, Request
 from tracegrade.evaluators.outcomes import Usage
 from tracegrade.monitors.provider import Provider
 from tracegrade.monitors.tables import verdicts
-from tracegrade.store.bulk import insert_rows, one_of
+from tracegrade.store.bulk import insert_rows, one_of, replacing
 
-_REPLACE = ", ".join(f"{name} = excluded.{name}" for name in verdicts.c.keys()[1:])
+_REPLACE = replacing(verdicts.c.keys()[1:])
 _KEYS_PER_QUERY = 5000
 
 
@@ -46,4 +46,4 @@ def remember_verdicts(connection: Connection, replies: Sequence[tuple[bytes, int
     rows = [
         (key, trace, run, reply.hit_output_limit, reply.text) for key, trace, run, reply in replies if trace in stored
     ]
-    insert_rows(connection, verdicts, sorted(rows), on_conflict=f"(key) DO UPDATE SET {_REPLACE}")
+    insert_rows(connection, verdicts, sorted(rows), on_conflict=f"(key) {_REPLACE}")

@@ -7,12 +7,12 @@ from msgspec import msgpack
 from sqlalchemy import Connection, bindparam, exists, func, select
 
 from tracegrade.collector.deletion import delete_traces, lock_traces
+from tracegrade.collector.summary import listing_of
 from tracegrade.collector.tables import services, summaries, trace_tags, traffic
 from tracegrade.collector.tags import tag
 from tracegrade.collector.traffic import take_out_of_traffic
 from tracegrade.monitors.feedback.tables import feedback
 from tracegrade.monitors.monitor import select_monitors
-from tracegrade.monitors.references import listing_of
 from tracegrade.monitors.result_store import replace_results
 from tracegrade.monitors.retention.erased import Erased, Gap
 from tracegrade.monitors.retention.tables import erasures

@@ -11,6 +11,7 @@ from itertools import islice
 from typing import Any
 
 from tracegrade.store.errors import Invalid
+from tracegrade.store.formulas import is_formula
 from tracegrade.suites.evalsets.model import MAX_THREADS, TOO_MANY_THREADS, Evalset, Thread
 from tracegrade.suites.evalsets.typed import LineError, short_form, thread_from, turn_from
 from tracegrade.suites.evalsets.vocabulary import COMMANDS, FIELD_OF, NO_COMMANDS, field_named, tags_in
@@ -23,8 +24,6 @@ _KNOWN_WORDS = (*_COLUMNS, *_THREAD_WORDS, *FIELD_OF)
 _TELLING_WORDS = {"expected", "answer", "tool", "tools", "calls", "thread"}
 _JSON_LISTS = ("prohibited", "tags", "evaluators", "source_traces")
 _ROWS_ABOVE_HEADER = 10
-# A spreadsheet would run a cell that starts so. An apostrophe before it makes it text.
-_FORMULA = re.compile(r"'*\s*[-=+@\uff0d\uff1d\uff0b\uff20]")
 
 _Row = tuple[int, dict[str, Any]]
 
@@ -66,7 +65,7 @@ def _written(value: Any) -> str:
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     if len(text) >= csv.field_size_limit():
         raise Invalid("format", f"A CSV cell holds under {csv.field_size_limit():,} characters. Use YAML or JSON.")
-    return f"'{text.strip()}" if _FORMULA.match(text.strip()) else text.strip()
+    return f"'{text.strip()}" if is_formula(text.strip().lstrip("'")) else text.strip()
 
 
 def _cases(text: str) -> Iterator[_Row]:
@@ -84,7 +83,7 @@ def _cases(text: str) -> Iterator[_Row]:
 
 
 def _read(cell: str) -> str:
-    return cell.removeprefix("'") if _FORMULA.match(cell) else cell
+    return cell.removeprefix("'") if is_formula(cell.lstrip("'")) else cell
 
 
 def _rows(text: str, delimiter: str, strict: bool) -> Iterator[tuple[int, list[str]]]:

@@ -6,9 +6,8 @@ from typing import Any
 from pydantic import BaseModel, Field
 from pydantic_core import from_json, to_json
 from sqlalchemy import Connection, Select, func, select
-from sqlalchemy.dialects import postgresql, sqlite
 
-from tracegrade.store.bulk import one_of
+from tracegrade.store.bulk import one_of, upsert_into
 from tracegrade.store.errors import Conflict, Invalid, NotFound
 from tracegrade.store.paging import Page, PageRequest, fetch_page
 from tracegrade.store.times import Timestamp
@@ -56,7 +55,7 @@ def create_evalset(connection: Connection, evalset: Evalset, now: int) -> None:
 
 def ensure_evalset(connection: Connection, name: str, now: int) -> bool:
     """Make it, empty, if it is new. Returns whether it was."""
-    insert = sqlite.insert(evalsets) if connection.dialect.name == "sqlite" else postgresql.insert(evalsets)
+    insert = upsert_into(connection, evalsets)
     blank = insert.values(name=name, description="", ballerina=None, created_at=now, updated_at=now)
     return connection.scalar(blank.on_conflict_do_nothing().returning(evalsets.c.key)) is not None
 

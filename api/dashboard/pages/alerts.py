@@ -13,12 +13,11 @@ from tracegrade.api.dashboard import formats
 from tracegrade.api.dashboard.charts import Frame, Mark, Point
 from tracegrade.api.dashboard.queries import query_as
 from tracegrade.api.dashboard.rendering import page
-from tracegrade.collector.listing import list_services, rows_by_id
+from tracegrade.collector.listing import all_services, rows_by_id
 from tracegrade.monitors.alerts.alert import Alert, AlertRequest, Kind, get_alert, list_alerts
 from tracegrade.monitors.compare.comparison import label_of
 from tracegrade.monitors.reports import SeriesRequest, time_series
 from tracegrade.store.errors import NotFound
-from tracegrade.store.paging import PageRequest
 from tracegrade.store.times import MINUTE, SECOND, to_rfc3339
 
 router = APIRouter(prefix="/alerts")
@@ -31,7 +30,7 @@ def alerts(request: Request, server: Server) -> Response:
     states = [asked.state] if asked.state else ["firing", "resolved"]
     with server.database.read() as connection:
         found = {state: list_alerts(connection, asked.model_copy(update={"state": state})) for state in states}
-        services = [each.name for each in list_services(connection, PageRequest(limit=1000, cursor=None)).items]
+        services = [each.name for each in all_services(connection)]
     return page(request, "alerts/list.html", found=found, asked=asked, kinds=get_args(Kind), services=services)
 
 

@@ -9,12 +9,11 @@ from sqlalchemy import Connection
 from tracegrade.api.context import Server
 from tracegrade.api.dashboard.queries import query_as
 from tracegrade.api.dashboard.rendering import page
-from tracegrade.collector.listing import list_services, rows_by_id
+from tracegrade.collector.listing import all_services, rows_by_id
 from tracegrade.monitors.compare.comparison import compare
 from tracegrade.monitors.compare.sides import CompareRequest
 from tracegrade.monitors.compare.versions import VersionRequest, list_versions
 from tracegrade.store.errors import Invalid
-from tracegrade.store.paging import PageRequest
 
 router = APIRouter()
 
@@ -26,7 +25,7 @@ _PROMINENCE = ("worse", "changed", "better", "no_clear_change", "too_little_data
 @router.get("/compare")
 def comparison(request: Request, server: Server, service: str = "") -> Response:
     with server.database.read() as connection:
-        services = list_services(connection, PageRequest(limit=1000, cursor=None)).items
+        services = all_services(connection)
         if not service and len(services) != 1:
             return page(request, "alerts/choose_service.html", services=services)
         service = service or services[0].name

@@ -9,10 +9,9 @@ from fastapi.responses import HTMLResponse
 from tracegrade.api.context import Server
 from tracegrade.api.dashboard.arrivals import fault_of
 from tracegrade.api.dashboard.rendering import page
-from tracegrade.collector.listing import list_services
+from tracegrade.collector.listing import all_services
 from tracegrade.evaluators.suggestions import choices
 from tracegrade.store.errors import Invalid
-from tracegrade.store.paging import PageRequest
 
 router = APIRouter()
 
@@ -26,7 +25,7 @@ def connect(server: Server, request: Request) -> HTMLResponse:
     if chosen not in FRAMEWORKS:
         raise Invalid("framework", f"There is no such framework. {choices(chosen, FRAMEWORKS)}")
     with server.database.read() as connection:
-        services = list_services(connection, PageRequest(limit=1000, cursor=None)).items
+        services = all_services(connection)
         latest = sorted(services, key=lambda service: -service.last_seen)[:_LATEST_SERVICES]
         faults = {service.name: fault_of(connection, service.name) for service in latest}
     return page(

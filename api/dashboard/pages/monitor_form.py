@@ -11,7 +11,7 @@ from tracegrade.api.context import Server
 from tracegrade.api.dashboard.controls import Control, controls, schema_of
 from tracegrade.api.dashboard.rendering import page
 from tracegrade.collector.filters import TraceFilter
-from tracegrade.collector.listing import list_services
+from tracegrade.collector.listing import all_services
 from tracegrade.evaluators.judge.spec import JudgeParams
 from tracegrade.monitors.catalogue import Evaluator, all_entries, entry_named
 from tracegrade.monitors.definition import AlertRule, EvaluatorUse, MonitorDefinition
@@ -21,7 +21,6 @@ from tracegrade.monitors.management import completed
 from tracegrade.monitors.monitor import monitor_named, select_monitors
 from tracegrade.monitors.providers import provider_names
 from tracegrade.store.errors import Invalid
-from tracegrade.store.paging import PageRequest
 
 router = APIRouter()
 
@@ -94,7 +93,7 @@ def _form(request: Request, connection: Connection, values: dict[str, Any], **mo
         rules=[rule(index, each) for index, each in enumerate(values["alerts"])],
         new_rule=rule(0, {"metric": "pass_rate", "below": 0.9}),
         evaluators=[entry.view for entry in all_entries(connection) if not entry.only_for_suites],
-        services=list_services(connection, PageRequest(limit=1000)).items,
+        services=all_services(connection),
         **more,
     )
 

@@ -13,11 +13,10 @@ from tracegrade.api.dashboard.health import Activity, Period, Trend, activity_of
 from tracegrade.api.dashboard.pages.connect import connect
 from tracegrade.api.dashboard.queries import Range
 from tracegrade.api.dashboard.rendering import page
-from tracegrade.collector.listing import Service, list_services
+from tracegrade.collector.listing import Service, all_services
 from tracegrade.collector.traffic import active_minutes
 from tracegrade.monitors.alerts.alert import AlertRequest, list_alerts
 from tracegrade.monitors.monitor import Monitor, select_monitors
-from tracegrade.store.paging import PageRequest
 from tracegrade.store.times import DAY, MINUTE
 
 router = APIRouter()
@@ -50,7 +49,7 @@ def overview(
 ) -> HTMLResponse:
     now = server.clock()
     with server.database.read() as connection:
-        if not (services := list_services(connection, PageRequest(limit=1000, cursor=None)).items):
+        if not (services := all_services(connection)):
             return connect(server, request)
         alerts = list_alerts(connection, AlertRequest.model_validate({"state": "firing", "limit": 1000})).items
         alerting = {alert.service for alert in alerts}

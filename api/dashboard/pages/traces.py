@@ -13,7 +13,7 @@ from tracegrade.api.dashboard.transcript import bars_of, place_results, steps_of
 from tracegrade.api.routes.traces import TraceQuery
 from tracegrade.collector import model
 from tracegrade.collector.detail import describe_span
-from tracegrade.collector.listing import list_services
+from tracegrade.collector.listing import all_services
 from tracegrade.collector.lookup import StoredTrace, read_trace
 from tracegrade.collector.summary import start_time_of
 from tracegrade.collector.tags import conversation_key
@@ -47,7 +47,7 @@ def traces(server: Server, request: Request, period: Annotated[Range, Query(alia
     query = query_as(TraceQuery, request, since=given.get("since") or start_of(period, server.clock()), **attributes)
     with server.database.read() as connection:
         found = list_traces(connection, query)
-        services = [service.name for service in list_services(connection, PageRequest(limit=1000, cursor=None)).items]
+        services = [service.name for service in all_services(connection)]
     return page(request, "traces/list.html", found=found, query=query, period=period, services=services)
 
 
