@@ -24,7 +24,11 @@ def main(
     only: Annotated[str, typer.Argument(help="Time the items whose names match this pattern. Default: all.")] = "",
     scale: Annotated[float, typer.Option(min=0.05, max=10, help="Multiply the usual sizes by this.")] = 1,
 ) -> None:
-    """Print each item's CPU time at the usual size and at ten times that. Exits 1 if one outgrows its job."""
+    """Print each item's CPU time at the usual size and at ten times that. Needs Linux.
+
+    `job` is the ratio that its work calls for. It exits 1 if an item takes over twice that, and 5 ms more.
+    Without a pattern, an evaluator's line is for the shape of trace on which it is slowest.
+    """
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped too
     is_wanted = re.compile(only).search
     print(describe_machine(), HEADING, sep="\n\n")

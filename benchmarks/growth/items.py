@@ -1,8 +1,10 @@
 """What is timed, against which size, and how much more it has to do at ten times that size.
 
-An action is a request, a command, or a time to be `idle`. `< FILE` is a request's body, and braces hold one of the stock's names.
+An action is a request, a command, or a time to be `idle`. `< FILE` is a request's body, and braces hold one of the
+stock's names. Items run in this order, so those that delete come last.
+
 Everything is ten times as large on the larger server, so an item stands under the size that it depends on most.
-A list is LINEAR where the usual size does not fill its page. Items run in this order, so those that delete come last.
+A list is LINEAR where the usual size does not fill its page.
 """
 
 from typing import NamedTuple
@@ -145,6 +147,8 @@ _TABLE = [
         GET /api/v1/monitors
         GET /monitors
         GET /evaluators/judge0
+        GET /evaluators/new
+        PUT /api/v1/evaluators/judge0 < judge.json
         GET /api/v1/traces/{text}/scores
         GET /api/v1/evaluators/tool_coverage/review-queue
         GET /evaluators/tool_coverage/review
@@ -190,11 +194,7 @@ _TABLE = [
         GET /evaluators
         tracegrade evaluators
     """),
-    (Size.EDITS, FLAT, """
-        GET /api/v1/evaluators/judge0
-        PUT /api/v1/evaluators/judge0 < judge.json
-        GET /evaluators/new
-    """),
+    (Size.EDITS, FLAT, "GET /api/v1/evaluators/judge0"),
     (Size.EDITS, LINEAR, """
         GET /api/v1/evaluators/judge0/versions
         GET /evaluators/judge0/versions
