@@ -44,7 +44,8 @@ def test_a_server_that_cannot_start_says_why_in_one_line(tmp_path):
         failures = {
             "Another Tracegrade is serving": tracegrade(*serve, "--data-dir", tmp_path / "data"),
             "--grpc-port: Cannot listen": tracegrade(*serve, "--grpc-port", taken.getsockname()[1]),
-            "--settle-seconds: ": tracegrade(*serve, TRACEGRADE_SETTLE_SECONDS="soon"),
+            "TRACEGRADE_SETTLE_SECONDS: ": tracegrade(*serve, TRACEGRADE_SETTLE_SECONDS="soon"),
+            "--settle-seconds: ": tracegrade(*serve, "--settle-seconds", -1),
             "cannot be opened": tracegrade(*serve, "--data-dir", tmp_path / "file" / "data"),
             "refused": tracegrade(*serve, "--database-url", f"postgres://me:secret@127.0.0.1:{free_port()}/db"),
         }

@@ -58,7 +58,8 @@ def spoil(monkeypatch, holder, name, spoiled, error):
             raise error
         return fact.__get__(self)
 
-    monkeypatch.setattr(holder, name, property(read), raising=False)
+    forget = property(read, lambda self, value: None)  # a lazy fact stores itself once read
+    monkeypatch.setattr(holder, name, forget, raising=False)
 
 
 def finish(rig):
