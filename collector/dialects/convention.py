@@ -49,16 +49,21 @@ class Facts:
 
     failed: Sources = ()
     error_message: Sources = ()
+    paused: Sources = ()
     session_id: Sources = ()
     user_id: Sources = ()
+    # From the metadata that a run passes down to its calls. Read from one call, and only if no span has the above.
+    run_session_id: Sources = ()
+    run_user_id: Sources = ()
     environment: Sources = ()
 
 
 @dataclass(frozen=True, slots=True)
 class Convention:
-    markers: tuple[str, ...]  # `kind` is asked only about spans that have one of these attributes
     kind: Callable[[Span], Kind | None]  # None leaves the span to the next convention
     facts: Facts
+    markers: tuple[str, ...] = ()  # `kind` is asked only about spans that have one of these attributes
+    scopes: tuple[str, ...] = ()  # or it leads on all spans of these instrumentation scopes, and costs others nothing
     namespaces: tuple[str, ...] = ()  # attribute prefixes that are the instrumentation's, not the application's
     span_prefix: str = ""  # claims spans by their name, for a convention with no marker that mixes with no other
     metadata_prefixes: tuple[str, ...] = ()  # prefixes under which it passes on the application's own attributes

@@ -65,7 +65,6 @@ def _prompt(span: Span) -> Any:
 
 
 HAYSTACK = Convention(
-    markers=(),
     span_prefix="haystack.",
     kind=_kind,
     facts=Facts(

@@ -5,6 +5,7 @@ from typing import Any
 from tracegrade.collector.dialects import dspy, haystack, llamaindex
 from tracegrade.collector.dialects.convention import Convention, Facts, dig, indexed_prompt, parsed
 from tracegrade.collector.dialects.delegation import transfer_to
+from tracegrade.collector.dialects.langchain import bare_output, kind_of_named_agent
 from tracegrade.collector.dialects.span import AGENT, LLM, Kind, Span
 
 _KIND = "openinference.span.kind"
@@ -27,11 +28,8 @@ _PIPELINE_INPUT = haystack.in_components("input.value", "data")
 
 def _kind(span: Span) -> Kind | None:
     kind = _KINDS.get(span.text(_KIND).upper())
-    if kind is AGENT and span.scope.name.endswith(".langchain"):
-        # There AGENT only means that the run's name contains "agent".
-        if "tool.name" in span.attributes:
-            return Kind.TOOL
-        return Kind.AGENT if span.name == "AgentExecutor" else Kind.WORKFLOW
+    if kind is AGENT and span.scope.name.endswith("langchain"):
+        return Kind.TOOL if "tool.name" in span.attributes else kind_of_named_agent(span.name)
     if kind is LLM and llamaindex.is_request_helper(span):
         return Kind.OTHER
     return kind
@@ -46,11 +44,18 @@ def _input(span: Span) -> Any:
     if span.scope.name.endswith(".haystack") and "Pipeline.run" in span.name:
         return span.first((_PIPELINE_INPUT,))
     # A CrewAI agent's span holds the agent's configuration where its input should be.
-    return None if "task_key" in span.attributes or llamaindex.holds_workflow_state(span) else span.first((_INPUT,))
+    if "task_key" in span.attributes or llamaindex.holds_workflow_state(span):
+        return None
+    given = span.first((_INPUT,))
+    return None if given == "null" else given
+
+
+def _bare_output(span: Span) -> Any:
+    return bare_output(span.first((_OUTPUT,)))
 
 
 def _workflow_name(span: Span) -> str | None:
-    return span.name if _KIND in span.attributes and span.scope.name.endswith(".langchain") else None
+    return span.name if _KIND in span.attributes and span.scope.name.endswith("langchain") else None
 
 
 def _handoff_name(span: Span) -> str | None:
@@ -107,4 +112,11 @@ OPENINFERENCE = Convention(
         "task_",
         "metadata",
     ),
+)
+
+# LangChain.js records a run's outputs with their wrapping, and a reply's tool calls have their ids only there.
+OPENINFERENCE_LANGCHAIN_JS = Convention(
+    scopes=("@arizeai/openinference-instrumentation-langchain",),
+    kind=_kind,
+    facts=Facts(output=(_bare_output,), output_messages=(_OUTPUT,), tool_result=(_bare_output,)),
 )

@@ -3,6 +3,7 @@
 from typing import Any
 
 from tracegrade.collector.dialects.convention import Convention, Facts, dig, indexed_prompt, parsed
+from tracegrade.collector.dialects.langchain import SESSION_KEYS
 from tracegrade.collector.dialects.span import Kind, Source, Span
 from tracegrade.collector.json_text import json_or_text
 
@@ -66,7 +67,7 @@ OPENLLMETRY = Convention(
         agent_name=("gen_ai.agent.name", "crewai.agent.role", _agent_name),
         max_iterations=("crewai.agent.max_iter",),
         workflow_name=("traceloop.workflow.name",),
-        input=(_entity(_INPUT),),
+        input=(_entity(_INPUT), "crewai.task.description"),
         output=(_entity(_OUTPUT), "crewai.crew.result"),
         finish_reason=("gen_ai.completion.0.finish_reason",),
         input_messages=(indexed_prompt("gen_ai.prompt.", _USAGE),),
@@ -78,7 +79,7 @@ OPENLLMETRY = Convention(
         tool_result=(_tool_value("gen_ai.tool.call.result", _OUTPUT),),
         query=(parsed(_INPUT, "query"),),
         documents=(_documents,),
-        session_id=tuple(_PROPERTY + key for key in ("session_id", "thread_id", "conversation_id", "chat_id")),
+        session_id=tuple(_PROPERTY + key for key in (*SESSION_KEYS, "chat_id")),
         user_id=(f"{_PROPERTY}user_id",),
     ),
     namespaces=("traceloop.", "crewai.", "ls_", "lc_", "langgraph_", "checkpoint_"),

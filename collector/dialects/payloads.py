@@ -4,8 +4,10 @@ from typing import Any
 
 from tracegrade.collector.dialects.adk import is_relayed_context
 from tracegrade.collector.dialects.delegation import is_handoff_notice
+from tracegrade.collector.dialects.langchain import tool_message
 from tracegrade.collector.dialects.messages import Message, is_message, read_messages
 from tracegrade.collector.dialects.reprs import is_repr
+from tracegrade.collector.json_text import as_text
 
 _QUESTION_KEYS = (
     *("question", "user_input", "user_message", "user_msg", "user_query", "query", "input", "inputs", "new_message"),
@@ -63,7 +65,14 @@ def answer_in(payload: Any) -> str | None:
         for key in _ANSWER_KEYS:
             if key in payload and (answer := answer_in(payload[key])):
                 return answer
+        if "structured_response" in payload and _ends_with_tool_result(payload.get("messages")):
+            return as_text(payload["structured_response"])
     return None
+
+
+def _ends_with_tool_result(messages: Any) -> bool:
+    """So it is when LangChain's agent has handed in a structured answer. Otherwise its state may hold an old one."""
+    return isinstance(messages, list) and bool(messages) and tool_message(messages[-1]) is not None
 
 
 def sole_text(payload: Any) -> str | None:

@@ -1,5 +1,6 @@
 """Every convention, and the order in which they are asked. One span may speak several."""
 
+from collections.abc import Callable
 from dataclasses import fields
 from functools import lru_cache
 from typing import Any
@@ -10,14 +11,24 @@ from tracegrade.collector.dialects.convention import Convention, Facts
 from tracegrade.collector.dialects.genai import GENAI, OLDER_GENAI
 from tracegrade.collector.dialects.haystack import HAYSTACK
 from tracegrade.collector.dialects.langfuse import LANGFUSE
-from tracegrade.collector.dialects.openinference import OPENINFERENCE
+from tracegrade.collector.dialects.langsmith import LANGSMITH
+from tracegrade.collector.dialects.litellm import LITELLM
+from tracegrade.collector.dialects.logfire import LOGFIRE
+from tracegrade.collector.dialects.mastra import MASTRA
+from tracegrade.collector.dialects.mlflow import MLFLOW
+from tracegrade.collector.dialects.openinference import OPENINFERENCE, OPENINFERENCE_LANGCHAIN_JS
+from tracegrade.collector.dialects.openlit import OPENLIT_LANGCHAIN, OPENLIT_LANGGRAPH, OPENLIT_OPENAI_AGENTS
 from tracegrade.collector.dialects.openllmetry import OPENLLMETRY
 from tracegrade.collector.dialects.span import Span, attribute
 from tracegrade.collector.dialects.vercel import VERCEL
 from tracegrade.collector.json_text import json_or_text
 
 # The more particular a marker, the earlier: most of these conventions also set GenAI attributes.
-_CONVENTIONS = (VERCEL, LANGFUSE, ADK, BALLERINA, OPENLLMETRY, OPENINFERENCE, GENAI, HAYSTACK, OLDER_GENAI)
+_CONVENTIONS = (
+    *(LANGSMITH, LITELLM, LOGFIRE, MASTRA, MLFLOW, OPENINFERENCE_LANGCHAIN_JS),
+    *(OPENLIT_LANGCHAIN, OPENLIT_LANGGRAPH, OPENLIT_OPENAI_AGENTS),
+    *(VERCEL, LANGFUSE, ADK, BALLERINA, OPENLLMETRY, OPENINFERENCE, GENAI, HAYSTACK, OLDER_GENAI),
+)
 _LONGEST_KEY = 256
 _NAMESPACES = tuple(prefix for convention in _CONVENTIONS for prefix in convention.namespaces)
 _METADATA_PREFIXES = tuple(prefix for convention in _CONVENTIONS for prefix in convention.metadata_prefixes)
@@ -50,6 +61,22 @@ def classify(span: Span) -> None:
             span.kind, span.sources = kind, facts
             return
     span.sources = ALL_FACTS
+
+
+def _classifier(convention: Convention) -> Callable[[Span], None]:
+    facts = _led_by(convention)
+
+    def classify_own(span: Span) -> None:
+        if (kind := convention.kind(span)) is None:
+            classify(span)
+        else:
+            span.kind = kind
+        span.sources = facts
+
+    return classify_own
+
+
+CLASSIFIERS_BY_SCOPE = {scope: _classifier(each) for each in _CONVENTIONS for scope in each.scopes}
 
 
 def application_name(key: str) -> str:

@@ -7,14 +7,18 @@ from tracegrade.collector.json_text import parse_json
 
 _MAX_LENGTH = 200_000
 _OPENING = re.compile(r"[A-Z]\w*\(\s*(?:\w+=|\))|<[\w.]+ object\b")
+_TEXT = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _TOKEN = re.compile(
-    r"""(?P<text>'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")|(?P<opaque><[^<>]*+>)|(?P<field>\w++=)"""
+    rf"""(?P<text>{_TEXT})|(?P<opaque><[^<>]*+>)|(?P<field>\w++=)"""
     r"""|(?P<open>\w*+\(|[\[{])|(?P<close>(?:,\s*+)?[)\]}])|(?P<word>\w++)|(?P<cut>['"])"""
 )
 _ESCAPE = re.compile(r'\\.|"')
 _JSON_ESCAPES = {"\\'": "'", '"': '\\"', "\\x": "\\u00"}
 _JSON_WORDS = {"None": "null", "True": "true", "False": "false"}
-_PRINTED_PARTS = ("ResponseFunctionToolCall(", "{'annotations': ")
+_PRINTED_PARTS = ("ResponseFunctionToolCall(", "{'annotations': ", '{"annotations": [], "text": ')
+_TOOL_MESSAGE = re.compile(
+    rf"(content=(?:{_TEXT}))(?: (?:name|id)=(?:{_TEXT}))* (tool_call_id=(?:{_TEXT}))( status='error')?"
+)
 
 
 def is_repr(text: str) -> bool:
@@ -53,7 +57,13 @@ def from_repr(text: Any) -> dict[str, Any] | None:
     return value if isinstance(value, dict) else None
 
 
+def printed_tool_message(text: str) -> dict[str, Any] | None:
+    """The fields of a LangChain ToolMessage that was passed to `str`."""
+    match = _TOOL_MESSAGE.match(text) if len(text) <= _MAX_LENGTH else None
+    return match and from_repr(f"Message(type='tool', {', '.join(filter(None, match.groups()))})")
+
+
 def unprinted_part(part: dict[str, Any]) -> dict[str, Any]:
-    """OpenTelemetry's instrumentor of the OpenAI Agents SDK prints tool calls and earlier answers into text parts."""
+    """Some instrumentors of the OpenAI Agents SDK print tool calls and earlier answers into text parts."""
     content = part.get("content")
     return from_repr(content) or part if isinstance(content, str) and content.startswith(_PRINTED_PARTS) else part

@@ -13,6 +13,7 @@ from tracegrade.collector.json_text import parse_json
 Source = str | Callable[["Span"], Any]
 
 _JSON_OPENINGS = ('{"', '[{"', "[[", '["', '{\n  "', "[\n  {")
+STATUS_ERROR = 2
 _WITHHELD = ("", "__REDACTED__")
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from tracegrade.collector.json_text import as_text
 from tracegrade.collector.model.lazy import lazy
 from tracegrade.collector.model.llm_call import LlmCall
 from tracegrade.collector.model.tool_call import ToolCall
@@ -52,7 +53,10 @@ class Conversation(Turn):
 
 
 def _counted_once(turns: list[Trace]) -> list[ToolCall]:
-    """The tool calls, without those that a pause held up and that ran again later. A paused span may lack its id."""
+    """The tool calls, without those that a pause held up and that ran again later.
+
+    A paused span may lack the model's id for the call, or have another in its place.
+    """
     calls = [call for turn in turns for call in turn.tool_calls]
     held_up = {
         call
@@ -63,4 +67,11 @@ def _counted_once(turns: list[Trace]) -> list[ToolCall]:
     if not held_up:
         return calls
     latest = {(call.name, call_id): call for call in calls for call_id in (call.call_id, None)}
-    return [call for call in calls if call not in held_up or latest[call.name, call.call_id] is call]
+    latest_alike = {(call.name, as_text(call.arguments)): call for call in calls}
+    ran_again = {
+        call
+        for call in held_up
+        if latest[call.name, call.call_id] is not call
+        or (call.paused and latest_alike[call.name, as_text(call.arguments)] is not call)
+    }
+    return [call for call in calls if call not in ran_again]

@@ -3,7 +3,10 @@
 from collections import Counter
 from operator import attrgetter
 
+from tracegrade.collector.dialects import logfire
 from tracegrade.collector.model.llm_call import LlmCall
+
+_MAX_OPEN_STREAMS = 100  # unbounded, a long trace would take quadratic time
 
 
 def real_requests(calls: list[LlmCall], wrappers: dict[LlmCall, LlmCall]) -> list[LlmCall]:
@@ -17,11 +20,24 @@ def real_requests(calls: list[LlmCall], wrappers: dict[LlmCall, LlmCall]) -> lis
     innermost = sorted([call for call in calls if call not in wrapped], key=attrgetter("start"))
     requests: list[LlmCall] = []
     for call in innermost:
-        if requests and _is_seen_twice(requests[-1], call):
+        span = call.span
+        if span.start == span.end and logfire.ends_a_stream(span) and (opener := _opener(call, requests)):
+            opener.spans += call.spans
+            opener.span.end = span.end  # or the request would seem to take no longer than its first byte
+        elif requests and _is_seen_twice(requests[-1], call):
             requests[-1].spans += call.spans
         else:
             requests.append(call)
     return requests
+
+
+def _opener(end: LlmCall, requests: list[LlmCall]) -> LlmCall | None:
+    """The request whose stream this is the end of."""
+    prompt = logfire.prompt_of(end.span)
+    for call in reversed(requests[-_MAX_OPEN_STREAMS:]):
+        if call.input_tokens is None and not call.error and logfire.prompt_of(call.span) == prompt:
+            return call
+    return None
 
 
 def _is_seen_twice(outer: LlmCall, inner: LlmCall) -> bool:

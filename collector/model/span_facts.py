@@ -4,24 +4,25 @@ from typing import Any
 
 from tracegrade.collector.dialects.langchain import is_control_flow, is_interrupt
 from tracegrade.collector.dialects.pydantic_ai import awaits_approval
-from tracegrade.collector.dialects.span import Span, attribute
+from tracegrade.collector.dialects.span import STATUS_ERROR, Span, attribute
 from tracegrade.collector.json_text import as_text, json_or_text
 
-_STATUS_ERROR = 2
 _MAX_NAME_LENGTH = 256
 _MAX_NUMBER = 2**40  # so that no sum of them outgrows a 64-bit column
 
 
 def has_failed(span: Span) -> bool:
-    if span.raw.status.code != _STATUS_ERROR and not span.first(span.sources.failed):
+    if span.raw.status.code != STATUS_ERROR and not span.first(span.sources.failed):
         return False
     return not (is_control_flow(error_type(span) or "") or is_control_flow(error_message(span) or ""))
 
 
 def has_paused(span: Span) -> bool:
     """It stopped to wait for a person. Some instrumentations record that as an error, and some under status OK."""
+    if span.sources.paused and span.first(span.sources.paused):
+        return True
     raw = span.raw
-    raised = raw.status.code == _STATUS_ERROR or (raw.events and any(event.name == "exception" for event in raw.events))
+    raised = raw.status.code == STATUS_ERROR or (raw.events and any(event.name == "exception" for event in raw.events))
     has_error = raised or span.first(span.sources.error_message) is not None
     return awaits_approval(span) or (
         has_error and (is_interrupt(error_type(span) or "") or is_interrupt(error_message(span) or ""))

@@ -43,7 +43,7 @@ class Structure:
         self.llm_calls: list[LlmCall] = []
         self.tool_calls: list[ToolCall] = []
         self.retrievals: list[Retrieval] = []
-        self.pauses = Pauses(tree.spans)
+        self.pauses = Pauses(tree.spans, self.llm_calls)
         self._outside = AgentRun("", tree.tops[0], self.pauses)  # holds whatever is under no agent
         self._exchanges = Exchanges(self.llm_calls)
         self._owners: dict[LlmCall, AgentRun] = {}

@@ -1,5 +1,6 @@
 """One call of a tool: from its span, or else from the model's request for it."""
 
+from itertools import pairwise
 from typing import Any
 
 from tracegrade.collector.dialects.convention import dig
@@ -11,6 +12,7 @@ from tracegrade.collector.dialects.span import Span
 from tracegrade.collector.json_text import json_or_text
 from tracegrade.collector.model.lazy import lazy
 from tracegrade.collector.model.llm_call import LlmCall
+from tracegrade.collector.model.pauses import is_held
 from tracegrade.collector.model.span_facts import error_message, error_type, has_failed, has_paused, to_text
 
 
@@ -18,16 +20,32 @@ class Exchanges:
     """What the model asked of tools and was told back, by call id. It fills in what a tool's span leaves out."""
 
     def __init__(self, llm_calls: list[LlmCall]) -> None:
-        self._llm_calls = llm_calls
+        self.llm_calls = llm_calls
 
     @lazy
     def arguments(self) -> dict[str | None, Any]:
-        return {asked.id: asked.arguments for call in self._llm_calls for asked in call.tool_requests if asked.id}
+        return {asked.id: asked.arguments for call in self.llm_calls for asked in call.tool_requests if asked.id}
 
     @lazy
     def results(self) -> dict[str | None, str | None]:
-        told = (message for call in self._llm_calls for message in call.conversation or ())
+        told = (message for call in self.llm_calls for message in call.conversation or ())
         return {message.tool_call_id: message.content for message in told if message.tool_call_id}
+
+    @lazy
+    def next_results(self) -> dict[int, str | None]:
+        """By `id` of the request, what the next prompt answers. Gemini gives calls no ids, or the same at each step."""
+        found: dict[int, str | None] = {}
+        for call, following in pairwise(self.llm_calls):
+            asked = call.tool_requests
+            ending = (following.conversation or [])[-len(asked) - 1 :] if asked else []
+            if [message.role for message in ending] != ["assistant", *["tool"] * len(asked)]:
+                continue
+            repeated, told = ending[0].tool_calls, ending[1:]
+            if [(r.name, r.arguments) for r in repeated] == [(r.name, r.arguments) for r in asked]:
+                by_id = {message.tool_call_id: message for message in told if message.tool_call_id}
+                for request, again, in_place in zip(asked, repeated, told, strict=True):
+                    found[id(request)] = by_id.get(again.id or "", in_place).content
+        return found
 
 
 class ToolCall:
@@ -80,6 +98,8 @@ class ToolCall:
 
     @lazy
     def result(self) -> Any:
+        if self.request and (told := self._exchanges.next_results.get(id(self.request))) is not None:
+            return told
         recorded = self._message["content"] if self._message else tool_output(self.recorded_result)
         return self._exchanges.results.get(self.call_id) if recorded is None else text_of_blocks(recorded)
 
@@ -98,7 +118,7 @@ class ToolCall:
     @property
     def paused(self) -> bool:
         """It stopped partway to wait for a person, and runs again from its start if the run is resumed."""
-        return any(map(has_paused, self.spans))
+        return any(map(has_paused, self.spans)) or (not self.request and is_held(self.span, self._exchanges.llm_calls))
 
     @property
     def error_message(self) -> str | None:

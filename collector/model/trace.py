@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
+from tracegrade.collector.dialects.logfire import is_scrubbed
 from tracegrade.collector.dialects.registry import ALL_FACTS, application_attributes
 from tracegrade.collector.dialects.span import EMBEDDING, Source, Span, attribute
 from tracegrade.collector.model.agent_run import version_of
@@ -68,11 +69,17 @@ class Trace(Turn):
         resource: Resource = self.span.resource
         if (keys := self._session_attributes) and (chosen := _first_name(self.spans, keys) or resource.named(keys)):
             return chosen
-        return _first_name(self.spans, ALL_FACTS.session_id) or resource.session_id
+        return (
+            _first_name(self.spans, ALL_FACTS.session_id) or self._passed_down("run_session_id") or resource.session_id
+        )
 
     @property
     def user_id(self) -> str | None:
-        return _first_name(self.spans, ALL_FACTS.user_id) or to_name(self.span.resource.user_id)
+        return (
+            _first_name(self.spans, ALL_FACTS.user_id)
+            or self._passed_down("run_user_id")
+            or to_name(self.span.resource.user_id)
+        )
 
     @property
     def error(self) -> bool:
@@ -113,6 +120,10 @@ class Trace(Turn):
         """Whoever asked the agent knows better than its spans what it was asked, and what it replied."""
         vars(self).update({"input": question} if answer is None else {"input": question, "output": answer.strip()})
 
+    def _passed_down(self, fact: str) -> str | None:
+        span = self.llm_calls[0].span if self.llm_calls else self.span
+        return to_name(span.first(sources)) if (sources := getattr(span.sources, fact)) else None
+
     def _innermost(self) -> tuple[Span, Span]:
         tops = self._top_agents
         return (tops[0].inner_span, tops[-1].inner_span) if tops else (self.span, self.span)
@@ -122,6 +133,6 @@ def _first_name(spans: list[Span], keys: Sequence[Source]) -> str | None:
     for span in spans:
         attributes = span.attributes
         for key in keys:
-            if key in attributes and (name := to_name(attribute(attributes, str(key)))):
-                return name
+            if key in attributes and (name := to_name(attribute(attributes, str(key)))) and not is_scrubbed(name):
+                return name.strip('"')  # MLflow writes every value as JSON
     return None

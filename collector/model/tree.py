@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from operator import attrgetter
 from typing import Any
 
-from tracegrade.collector.dialects.registry import classify
+from tracegrade.collector.dialects.registry import CLASSIFIERS_BY_SCOPE, classify
 from tracegrade.collector.dialects.span import AGENT, WORKFLOW, Span, log_time
 from tracegrade.collector.model.clocks import align_clocks
 from tracegrade.collector.model.resource import read_resource
@@ -85,11 +85,12 @@ def _distinct_spans(chunks: Iterable[bytes]) -> tuple[dict[bytes, Span], int]:
             services.add(service := resource.service)
             for scope_spans in resource_spans.scope_spans:
                 scope = scope_spans.scope
+                classify_span = CLASSIFIERS_BY_SCOPE.get(scope.name, classify)
                 for raw in scope_spans.spans:
                     if (span_id := raw.span_id) not in by_id:
                         start, end = raw.start_time_unix_nano, raw.end_time_unix_nano
                         span = by_id[span_id] = Span(raw, span_id, start, end, raw.attributes, resource, scope, service)
-                        classify(span)
+                        classify_span(span)
     return by_id, len(services)
 
 

@@ -355,3 +355,41 @@ def test_an_answer_that_only_resembles_react_text_is_left_whole():
 )
 def test_a_printed_object_is_read_or_unknown(text, value):
     assert from_repr(text) == value
+
+
+def test_logfire_streams_that_overlap_each_get_their_own_end():
+    trace = TraceBuilder()
+    turn = trace.span("turn")
+    for question in ("First?", "Second?"):
+        trace.llm(turn, question)
+    ends = [
+        trace.llm(turn, question, answer, tokens=(9, 2), attributes={"logfire.span_type": "log"})
+        for question, answer in (("First?", "One."), ("Second?", "Two."))
+    ]
+    for end in ends:
+        end.end_time_unix_nano = end.start_time_unix_nano
+    assert [(call.conversation[0].content, call.output, call.span.end) for call in trace.read().llm_calls] == [
+        ("First?", "One.", ends[0].end_time_unix_nano),
+        ("Second?", "Two.", ends[1].end_time_unix_nano),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("ids", "cities_shown", "results"),
+    [
+        ((None, None), ("Leeds", "York"), ["Rain", "Sun"]),
+        (("b", "a"), ("Leeds", "York"), ["Sun", "Rain"]),
+        ((None, None), ("Hull", "York"), [None, None]),  # the next prompt is another conversation's
+    ],
+)
+def test_results_go_to_their_calls_by_id_or_else_by_place(ids, cities_shown, results):
+    def asks(cities):
+        listed = zip(cities, "ab" if ids[0] else ids, strict=True)
+        return {"role": "assistant", "tool_calls": [{"id": i, "name": "sky", "args": {"city": c}} for c, i in listed]}
+
+    told = [{"role": "tool", "tool_call_id": i, "content": text} for i, text in zip(ids, ("Rain", "Sun"), strict=True)]
+    trace = TraceBuilder()
+    turn = trace.span("turn")
+    trace.llm(turn, "Weather?", attributes={"gen_ai.output.messages": json.dumps([asks(("Leeds", "York"))])})
+    trace.llm(turn, attributes={"gen_ai.input.messages": json.dumps([asks(cities_shown), *told])})
+    assert [call.result for call in trace.read().tool_calls] == results

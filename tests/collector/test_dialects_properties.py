@@ -7,13 +7,15 @@ from contextlib import suppress
 from pathlib import Path
 from unittest.mock import patch
 
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from tests.support.spans import EPOCH, TraceBuilder, key_values
 from tracegrade.collector import dialects, summary
 from tracegrade.collector.detail import describe_trace
+from tracegrade.collector.dialects.registry import CLASSIFIERS_BY_SCOPE
+from tracegrade.collector.dialects.reprs import printed_tool_message
 from tracegrade.collector.lookup import StoredTrace
 from tracegrade.collector.model import Trace
 
@@ -40,10 +42,13 @@ INDEXED = [
     )
     for field in ("", ".role", ".content", ".message", ".message.role", ".message.content", ".tool_calls", ".document")
 ]
-NAMES = (
-    [word for word in WORDS if "." in word] + INDEXED + ["metadata", "events", "final_result", "error", "agent_name"]
-)
 FIELDS = [word for word in WORDS if "." not in word]
+NAMES = [
+    *(word for word in WORDS if "." in word),
+    *INDEXED,
+    *(f"llm.openai.{field}" for field in ("messages", "choices", "content", "usage", "tools", "system")),
+    *("metadata", "events", "final_result", "error", "agent_name", "request_data", "response_data", "usage"),
+]
 MARKERS = [
     {},
     *({"gen_ai.operation.name": name} for name in ("invoke_agent", "chat", "execute_tool", "retrieval", "handoff")),
@@ -53,6 +58,8 @@ MARKERS = [
     *({"ai.operationId": name} for name in ("ai.generateText", "ai.generateText.doGenerate", "ai.toolCall")),
     *({"span.type": "ai", "gen_ai.operation.name": name} for name in ("invoke_agent", "knowledge_base_retrieve")),
     *({"haystack.component.type": name} for name in ("ChatGenerator", "Retriever")),
+    *({"mlflow.spanType": f'"{kind}"'} for kind in ("AGENT", "CHAT_MODEL", "TOOL", "RETRIEVER")),
+    *({"langsmith.span.kind": kind} for kind in ("chain", "llm", "tool", "retriever")),
     {"llm.request.type": "chat"},
 ]
 SPAN_NAMES = [
@@ -63,8 +70,12 @@ SPAN_NAMES = [
     "Pipeline.run",
     "A.run_agent_step",
     "A.call_tool",
+    "Handoff",
+    "AgentRunner.run",
+    "raw_gen_ai_request",
 ]
 SCOPES = ["", *(f"openinference.instrumentation.{name}" for name in ("langchain", "llama_index", "dspy", "haystack"))]
+SCOPES += CLASSIFIERS_BY_SCOPE
 EVENTS = ["exception", "gen_ai.choice", "gen_ai.user.message", "gen_ai.tool.message", "gen_ai.content.prompt"]
 RECORDINGS = sorted(
     path for path in (Path(__file__).parents[1] / "recordings").glob("*/*.pb") if ".logs." not in path.name
@@ -114,6 +125,16 @@ def test_no_value_under_any_known_name_stops_a_trace_being_read(pool, random):
     data = TracesData.FromString(trace.export(resource=some(NAMES, 0.1)))
     data.resource_spans[0].scope_spans[0].scope.name = random.choice(SCOPES)
     reading(data.SerializeToString())
+
+
+@quick
+@given(st.text(), st.text(), st.booleans())
+def test_a_printed_tool_message_reads_back_whatever_it_says(content, call_id, failed):
+    assume(repr(content + call_id).count("\\U") == 0)  # JSON has no spelling of Python's widest escape
+    status = {"status": "error"} if failed else {}
+    fields = {"content": content, "name": "look_up", "tool_call_id": call_id, **status}
+    printed = " ".join(f"{key}={value!r}" for key, value in fields.items())
+    assert printed_tool_message(printed) == {"type": "tool", "content": content, "tool_call_id": call_id, **status}
 
 
 def one_trace(path):

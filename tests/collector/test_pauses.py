@@ -11,7 +11,11 @@ from tracegrade.collector.model import Conversation, Trace
 from tracegrade.evaluators.targets import conversation_target, targets
 
 RECORDINGS = Path(__file__).parents[1] / "recordings"
-RESUMED_LATER = [path for path in sorted(RECORDINGS.glob("*-pauses*/*.pb")) if path.stem != "within_trace"]
+RESUMED_LATER = [
+    path
+    for path in sorted(RECORDINGS.glob("*-pauses*/*.pb"))
+    if path.stem not in ("within_trace", "resumed_inside", "paused_only") and ".logs." not in path.name
+]
 
 
 def each(paths):
@@ -22,12 +26,12 @@ def scripts(path):
     return json.loads(path.with_suffix(".expected.json").read_text())["traces"]
 
 
-def turns(path):
+def turns(path, keep=lambda span: True):
     found = []
     for script in scripts(path):
         data = TracesData.FromString(path.read_bytes())
         for scoped in (scoped for resource in data.resource_spans for scoped in resource.scope_spans):
-            kept = [span for span in scoped.spans if span.trace_id.hex() == script["trace_id"]]
+            kept = [span for span in scoped.spans if span.trace_id.hex() == script["trace_id"] and keep(span)]
             scoped.ClearField("spans")
             scoped.spans.extend(kept)
         found.append(Trace([data.SerializeToString()]))
@@ -81,6 +85,54 @@ def test_an_agent_that_finished_beside_the_paused_one_is_not_waiting():
     trace.llm(trace.agent("done", top), "Hi", "Hello")
     trace.span("review", trace.agent("asking", top), error="GraphInterrupt")
     assert {run.name: run.awaiting_input for run in trace.read().agents} == {"top": True, "done": False, "asking": True}
+
+
+def test_a_run_that_resumes_inside_its_own_span_waits_only_until_then():
+    path = RECORDINGS / "mastra-pauses/resumed_inside.pb"
+    [whole] = turns(path)
+    [before] = turns(path, keep=lambda span: all(pair.key != "mastra.metadata.resumed" for pair in span.attributes))
+    for level in ("trace", "agent"):
+        assert (reasons(before, level), reasons(whole, level)) == ({"awaiting_input"}, {None})
+    assert before.output is None
+
+
+def test_a_graph_whose_router_never_leads_to_the_tools_is_scored_not_paused():
+    def ending_early(span):
+        for pair in span.attributes:
+            if (span.name, pair.key) == ("tools_condition", "output.value"):
+                pair.value.string_value = "__end__"
+        return True
+
+    broken, _ = turns(RECORDINGS / "langgraph-pauses-openinference/breakpoint_router.pb", keep=ending_early)
+    assert reasons(broken, "trace") == {None}
+
+
+@pytest.mark.parametrize(
+    ("change", "is_paused"),
+    [
+        ({}, True),
+        ({"tool": {"output.value": "15"}}, False),
+        ({"tool": {"output.value": "__REDACTED__"}}, False),
+        ({"tool": {"input.value": ""}}, False),
+        ({"error": "Max turns exceeded"}, False),
+        ({"goes_on": True}, False),
+        ({"scope": "another.framework"}, False),
+    ],
+)
+def test_a_tool_without_a_result_is_an_approval_only_where_an_openai_agents_run_ends_well_on_it(change, is_paused):
+    trace = TraceBuilder()
+    agent = trace.agent("desk", error=change.get("error"))
+    trace.llm(agent, "Refund order 7.", None)
+    asked = {"openinference.span.kind": "TOOL", "tool.name": "refund", "input.value": '{"order": 7}'}
+    trace.span("refund", agent, asked | change.get("tool", {}))
+    if change.get("goes_on"):
+        trace.llm(agent, "Refund order 7.", "Done.")
+    data = TracesData.FromString(trace.export())
+    data.resource_spans[0].scope_spans[0].scope.name = change.get(
+        "scope", "openinference.instrumentation.openai_agents"
+    )
+    read = Trace([data.SerializeToString()])
+    assert (read.awaiting_input, calls(read)) == (is_paused, [("refund", None if is_paused else False)])
 
 
 def test_the_api_shows_the_pause(rig):

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.rig import Rig
+from tracegrade.collector.model import Trace
 
 RECORDINGS = Path(__file__).parents[1] / "recordings"
 EXPORTS = sorted(
@@ -63,6 +64,10 @@ def test_a_recording_reads_as_expected(path, rigs):
         read |= {"llm_calls": len(trace["llm_calls"]), "agents": {agent["name"] for agent in trace["agents"]}}
         expected = facts(script, script["tool_order_fixed"])
         expected |= {"llm_calls": script["llm_calls"], "agents": set(script["agents"])}
+        read["awaiting_input"], expected["awaiting_input"] = (
+            trace["awaiting_input"],
+            script.get("awaiting_input", False),
+        )
         for field, value in optional_facts(trace).items():
             if field in script:
                 read[field], expected[field] = value, script[field]
@@ -71,3 +76,19 @@ def test_a_recording_reads_as_expected(path, rigs):
         assert read == expected
         assert {call["name"] for call in trace["tool_calls"] if call["internal"]} <= set(script["internal_tools"])
         assert trace["complete"]
+
+
+def test_a_mastra_sub_agent_has_its_own_question_and_tools():
+    trace = Trace([(RECORDINGS / "mastra/multi_agent.pb").read_bytes()])
+    assert [(run.input, run.output, run.llm_calls[0].offered_tools[0].name) for run in trace.agents] == [
+        ("Please add 60 and 21.", "60 plus 21 is 81.", "agent-adder"),
+        ("Add 60 and 21.", "It is 81.", "sumTool"),
+    ]
+
+
+def test_mlflow_tags_and_langsmith_metadata_are_the_applications_own_attributes():
+    tagged, with_metadata = (
+        Trace([(RECORDINGS / folder / "tool_error.pb").read_bytes()]) for folder in ("mlflow-sdk", "langsmith-sdk")
+    )
+    assert tagged.attributes == {"tenant": "acme"}
+    assert with_metadata.attributes == {"session_id": with_metadata.session_id}
