@@ -14,6 +14,7 @@ _OF_TRACES = (
     *("", "service={service}", "version={version}", "environment={environment}", "environment=staging"),
     *("session_id={session_id}", "user_id={user_id}", "agent={agent}", "tool=sumTool", "tool=divideTool"),
     *("error=true", "error=false", "attr.tenant={tenant}", "since={since}&until={until}", "origin=import"),
+    *("origin=live", "service={service}&origin=replay", "q={rare_word}&service={service}", "q=the&user_id={user_id}"),
     *("passed=true", "passed=false", "max_score=0.4", "sort=worst", "feedback=thumbs"),
     *("q=the", "q={word}", "q={rare_word}", "q={word}+{rare_word}", "q=the+and+of", "q=nowhere"),
     *("service={service}&q={word}", "service={service}&version={version}&error=true", "q={word}&until={until}"),
@@ -25,7 +26,7 @@ _OF_THE_MONITOR = (
     *("timeseries", "timeseries?bucket=hour", "timeseries?bucket=minute", "timeseries?group_by=version"),
     *("timeseries?since={since}&until={until}", "runs", "scores", "scores?passed=false", "scores?status=error"),
     *("scores?evaluator=tool_coverage", "scores?evaluator=nowhere", "scores?reason=no_tool_calls"),
-    "scores?version={version}",
+    *("scores?version={version}", "scores?version={version}&passed=false", "scores?environment=nowhere"),
 )
 _QUESTIONS = (
     *(f"/traces?{query}".removesuffix("?") for query in _OF_TRACES),

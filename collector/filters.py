@@ -31,6 +31,10 @@ class TraceFilter(BaseModel):
         description="The application's own attributes. In a URL, write each as `attr.NAME=VALUE`.",
     )
 
+    @property
+    def words(self) -> str:
+        return (self.q or "").strip()
+
     def tags(self) -> list[int]:
         """The tags that a trace must have, likely rarest first."""
 
@@ -51,8 +55,8 @@ class TraceFilter(BaseModel):
         conditions = [_has_tag(trace, wanted) for wanted in self.tags() if wanted not in already_met]
         if self.error is False:
             conditions.append(~_has_tag(trace, _FAILED))
-        if self.q and self.q.strip():
-            conditions.append(has_words(connection, trace.c.trace_key, self.q))
+        if self.words:
+            conditions.append(has_words(connection, trace.c.trace_key, self.words))
         return conditions
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Index, Integer, LargeBinary, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Index, Integer, LargeBinary, Table, Text, text
 
 from tracegrade.store.columns import AnyText, Key, metadata
 
@@ -10,6 +10,9 @@ from tracegrade.store.columns import AnyText, Key, metadata
 def trace_key(**options: Any) -> Column[int]:
     return Column("trace_key", Key, ForeignKey("traces.key", ondelete="CASCADE"), nullable=False, **options)
 
+
+# The words of a partial index, which SQLite uses only for a query that repeats them.
+NOT_LIVE = text("traces.origin <> 'live'")
 
 # Keys rise in the order of first arrival and are never used again, so a key also says "received before".
 traces = Table(
@@ -20,6 +23,7 @@ traces = Table(
     Column("origin", Text, nullable=False),
     Column("received_at", BigInteger, nullable=False),
     Column("size", BigInteger, nullable=False),  # of all the chunks offered for it, as `Chunk.size` counts
+    Index("ix_traces_not_live", "origin", sqlite_where=NOT_LIVE, postgresql_where=NOT_LIVE),
     sqlite_autoincrement=True,
 )
 

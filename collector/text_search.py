@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Collection, Sequence
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, column, func, literal_column, select, table
+from sqlalchemy import ColumnElement, Connection, Select, case, column, false, func, literal_column, select, table
 
 from tracegrade.collector.tables import trace_texts
 from tracegrade.store.bulk import delete_where_in, insert_rows, one_of
 
 _FTS = table("trace_words", column("rowid"), column("input"), column("output"), column("trace_words"))
 _MAX_WORDS = 32
-_MANY_MATCHES = 20_000
+_SMALLEST_SLICE = 50_000
+_MOST_SLICES = 16
+_LAST_KEY = select(func.max(trace_texts.c.trace_key))
 # FTS5 splits by Unicode 6.1, in which these few letters were marks.
 _WORD = re.compile(r"[^\W_\u19b0-\u19c0\u19c8\u19c9\u1cf2\u1cf3]+")
 
@@ -26,16 +29,27 @@ def store_texts(
         connection.execute(_FTS.insert().from_select(["rowid", "input", "output"], added))
 
 
-def has_words(connection: Connection, key: ColumnElement[int], query: str) -> ColumnElement[bool]:
-    """The trace's input or output holds every word of `query`. Nothing in `query` is an operator."""
+def keys_with_words(connection: Connection, query: str) -> Select[*tuple[Any, ...]]:
+    """The traces whose input or output holds every word of `query`. Nothing in `query` is an operator."""
     words = _WORD.findall(query)[:_MAX_WORDS]
-    if not words:
-        return key < 0
     if connection.dialect.name == "sqlite":
-        matches = select(_FTS.c.rowid).where(_FTS.c.trace_words.match(" ".join(f'"{word}"' for word in words)))
-        # Few matches are fetched and sorted. With many, it is quicker to ask about each trace in turn.
-        is_common = connection.scalar(matches.offset(_MANY_MATCHES).limit(1)) is not None
-        return matches.where(_FTS.c.rowid == key).exists() if is_common else key.in_(matches)
+        phrases = " ".join(f'"{word}"' for word in words)
+        return select(_FTS.c.rowid).where(_FTS.c.trace_words.match(phrases) if words else false())
     indexed = func.trace_words(trace_texts.c.input, trace_texts.c.output)
     wanted = func.plainto_tsquery(literal_column("'simple'"), " ".join(words))
-    return key.in_(select(trace_texts.c.trace_key).where(indexed.bool_op("@@")(wanted)))
+    return select(trace_texts.c.trace_key).where(indexed.bool_op("@@")(wanted))
+
+
+def has_words(connection: Connection, key: ColumnElement[int], query: str) -> ColumnElement[bool]:
+    """For traces that are taken in some other order, and mostly lie close together."""
+    matches = keys_with_words(connection, query)
+    if connection.dialect.name != "sqlite":
+        return key.in_(matches)
+    # Asking about one trace costs as much as reading 2,000 matches. SQLite reads a slice when it first needs it.
+    last_key = connection.scalar(_LAST_KEY) or 0
+    size = max(_SMALLEST_SLICE, last_key // _MOST_SLICES + 1)
+    slices = [
+        (key < low + size, key.in_(matches.where(_FTS.c.rowid >= low, _FTS.c.rowid < low + size)))
+        for low in range(0, last_key + 1, size)
+    ]
+    return case(*slices, else_=false())

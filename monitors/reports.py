@@ -10,10 +10,10 @@ from sqlalchemy import Connection
 
 from tracegrade.monitors.monitor import Monitor, monitor_named
 from tracegrade.monitors.tally import Tally, tally
-from tracegrade.monitors.totals import SCORE_UNITS, sum_totals, time_span
+from tracegrade.monitors.totals import SCORE_UNITS, Total, bucket_starts, sum_totals, time_span
 from tracegrade.store.bulk import grouped
-from tracegrade.store.paging import Page, PageRequest, page_by_name
-from tracegrade.store.times import BUCKET_SECONDS, SECOND, BucketSize, TimeRange, Timestamp
+from tracegrade.store.paging import Page, PageRequest
+from tracegrade.store.times import BUCKET_SECONDS, SECOND, BucketSize, TimeRange, Timestamp, overlap
 
 _MOST_BUCKETS_BY_DEFAULT = 360
 _Z = NormalDist().inv_cdf(0.975)
@@ -71,11 +71,13 @@ def time_series(connection: Connection, name: str, request: SeriesRequest) -> Se
     if size is None:
         seconds = time_span(connection, monitor.id, bounds) / SECOND / _MOST_BUCKETS_BY_DEFAULT
         size = next((size for size, length in BUCKET_SECONDS.items() if seconds < length), "day")
-    by_start = grouped(
-        sum_totals(connection, monitor.id, bounds, _columns(request), BUCKET_SECONDS[size]), attrgetter("bucket")
-    )
-    starts = page_by_name(list(by_start), "{:020d}".format, request)
-    items = [Bucket(start=start, **_summed(monitor, by_start[start], request.group_by)) for start in starts.items]
+    grain = BUCKET_SECONDS[size]
+    starts = bucket_starts(connection, monitor.id, bounds, grain, request)
+    by_start = {}
+    if starts.items:
+        shown = overlap(bounds, (starts.items[0], starts.items[-1] + grain * SECOND))
+        by_start = grouped(sum_totals(connection, monitor.id, shown, _columns(request), grain), attrgetter("bucket"))
+    items = [Bucket(start=start, **_summed(monitor, by_start[start], request.group_by)) for start in sorted(by_start)]
     return Series(items=items, next_cursor=starts.next_cursor, bucket=size)
 
 
@@ -90,9 +92,9 @@ def _columns(request: SummaryRequest) -> list[str]:
     return ["evaluator", "status", "reason", *([request.group_by] if request.group_by else [])]
 
 
-def _summed(monitor: Monitor, rows: list[Any], group_by: str | None) -> dict[str, Any]:
-    def by_evaluator(rows: list[Any]) -> list[Figures]:
-        named: dict[Any, list[Any]] = {use.name: [] for use in monitor.definition.evaluators}
+def _summed(monitor: Monitor, rows: list[Total], group_by: str | None) -> dict[str, Any]:
+    def by_evaluator(rows: list[Total]) -> list[Figures]:
+        named: dict[Any, list[Total]] = {use.name: [] for use in monitor.definition.evaluators}
         return [_figures(name, own) for name, own in (named | grouped(rows, attrgetter("evaluator"))).items()]
 
     groups = None
@@ -102,13 +104,13 @@ def _summed(monitor: Monitor, rows: list[Any], group_by: str | None) -> dict[str
     return {"evaluators": by_evaluator(rows), "groups": groups}
 
 
-def _figures(name: str, rows: list[Any]) -> Figures:
-    counts = tally((row.status, row.reason, row.results) for row in rows)
-    scored, passes = counts.scored, sum(row.passes for row in rows)
+def _figures(name: str, rows: list[Total]) -> Figures:
+    counts = tally([(row.status, row.reason, row.results) for row in rows])
+    scored, passes = counts["scored"], sum([row.passes for row in rows])
     return Figures(
-        **dict(counts),
+        **counts,
         name=name,
-        mean=sum(row.score_sum for row in rows) / SCORE_UNITS / scored if scored else None,
+        mean=sum([row.score_sum for row in rows]) / SCORE_UNITS / scored if scored else None,
         pass_rate=passes / scored if scored else None,
         pass_rate_interval=wilson_interval(passes, scored) if scored else None,
     )

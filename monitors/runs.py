@@ -179,7 +179,7 @@ def _row(connection: Connection, monitor: Monitor, run_id: int) -> Any:
 
 
 def _view(row: Any) -> Run:
-    counts = tally((*key.split(":", 1), count) for key, count in row.counts.items())
+    counts = Tally(**tally((*key.split(":", 1), count) for key, count in row.counts.items()))
     is_over = not row.reading and not row.traces_waiting
     return Run(
         **{name: row._mapping[name] for name in ("id", "trigger", "bypass_cache", "created_at", "started_at")},

@@ -1,12 +1,14 @@
 """Results as users ask for them: by trace, by monitor, and as a column of the trace list."""
 
+from operator import itemgetter
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 from sqlalchemy import ColumnElement, Connection, FromClause, bindparam, exists, select
 
 from tracegrade.collector.filters import TraceFilter
-from tracegrade.collector.listing import TraceRow, has_rare_tag, row_fields, trace_query
+from tracegrade.collector.finding import trace_query
+from tracegrade.collector.listing import TRACE_ROWS, TraceRow, row_fields
 from tracegrade.collector.lookup import find_trace
 from tracegrade.collector.tables import summaries, traces
 from tracegrade.evaluators.outcomes import Status
@@ -16,12 +18,16 @@ from tracegrade.monitors.result import Result
 from tracegrade.monitors.result_store import overall_score
 from tracegrade.monitors.standing import Standing, standings
 from tracegrade.monitors.tables import NOT_PASSED, monitors, results, trace_scores
-from tracegrade.monitors.totals import GROUP_COLUMNS
-from tracegrade.store.paging import Page, PageRequest, fetch_page
-from tracegrade.store.times import TimeRange
+from tracegrade.monitors.totals import GROUP_COLUMNS, stretches_with
+from tracegrade.store.bulk import one_of
+from tracegrade.store.paging import Page, PageRequest, fetch_page, position_of
+from tracegrade.store.times import TimeRange, overlap, within
 
 RESULTS = select(results, monitors.c.name.label("monitor"), traces.c.trace_id).select_from(
     results.join(monitors).join(traces)
+)
+_ROWS = TRACE_ROWS.outerjoin(trace_scores, trace_scores.c.trace_key == traces.c.key).add_columns(
+    *trace_scores.c["score", "passed"]
 )
 _RESULTS_OF_TRACE = RESULTS.where(results.c.trace_key == bindparam("key")).order_by(results.c.monitor_id, results.c.id)
 _RESULTS_OF_CONVERSATION = RESULTS.where(results.c.conversation == bindparam("key")).order_by(results.c.id)
@@ -96,13 +102,16 @@ def list_results(connection: Connection, name: str, request: ResultRequest) -> P
     monitor = monitor_named(connection, name)
     wanted = request.model_dump(include={*GROUP_COLUMNS, "passed"}, exclude_none=True)
     query = RESULTS.where(
-        results.c.monitor_id == monitor.id,
-        *request.covers(results.c.start_time),
-        *(results.c[column] == value for column, value in wanted.items()),
+        results.c.monitor_id == monitor.id, *(results.c[column] == value for column, value in wanted.items())
     )
     if request.reason or request.passed is False or request.status in ("skipped", "error"):
         query = query.where(NOT_PASSED)
-    return fetch_page(connection, query, [results.c.start_time, results.c.id], request, _result)
+    order = [results.c.start_time, results.c.id]
+    position = position_of(request, order)
+    bounds = overlap(request.bounds(), (None, position[0] + 1 if position else None))
+    stretches = stretches_with(connection, monitor.id, wanted, bounds) if wanted else [bounds]
+    parts = (query.where(*within(results.c.start_time, *stretch)) for stretch in stretches)
+    return fetch_page(connection, parts, order, request, _result)
 
 
 def list_traces(connection: Connection, request: TraceRequest) -> Page[ScoredTraceRow]:
@@ -110,22 +119,20 @@ def list_traces(connection: Connection, request: TraceRequest) -> Page[ScoredTra
     by_score = [] if by_vote else _scored_as(trace_scores, request)
     is_ranked = request.sort == "worst"
     index = trace_scores if by_score or is_ranked else feedback if by_vote else summaries
-    query, order = trace_query(connection, request, request, index, not is_ranked or has_rare_tag(connection, request))
+    query, key, order = trace_query(connection, request, request, request.origin, index, not is_ranked)
     if is_ranked:
         order.insert(0, -trace_scores.c.score)
-    if by_vote:
-        query = query.where(feedback.c.trace_key == summaries.c.trace_key, *_first_fitting_vote(request))
-    if request.origin:
-        query = query.where(traces.c.origin == request.origin)
-    its_own = trace_scores.c.trace_key == summaries.c.trace_key
     if index is trace_scores:
-        query = query.add_columns(trace_scores.c.score, trace_scores.c.passed).where(its_own, *by_score)
-    else:
-        columns = (trace_scores.c.score, trace_scores.c.passed)
-        query = query.add_columns(
-            *(select(column).where(its_own).scalar_subquery().label(column.name) for column in columns)
-        )
-    return fetch_page(connection, query, order, request, lambda row: ScoredTraceRow(**row_fields(row)))
+        query = query.where(*_joined(trace_scores, key), *by_score)
+    if by_vote:
+        query = query.where(*_joined(feedback, key), *_first_fitting_vote(request))
+    keys = fetch_page(connection, query, order, request, itemgetter(0))
+    rows = {row.trace_key: row for row in connection.execute(_ROWS.where(one_of(summaries.c.trace_key, keys.items)))}
+    return Page(items=[ScoredTraceRow(**row_fields(rows[key])) for key in keys.items], next_cursor=keys.next_cursor)
+
+
+def _joined(table: FromClause, key: ColumnElement[int]) -> list[ColumnElement[bool]]:
+    return [] if key is table.c.trace_key else [table.c.trace_key == key]
 
 
 def _scored_as(scores: FromClause, request: TraceRequest) -> list[ColumnElement[bool]]:
@@ -140,7 +147,8 @@ def _first_fitting_vote(request: TraceRequest) -> list[ColumnElement[bool]]:
     earlier = feedback.alias()
     same = [earlier.c[name] == feedback.c[name] for name in ("name", "start_time", "trace_key")]
     has_earlier = exists().where(*same, earlier.c.id < feedback.c.id, *_scored_as(earlier, request))
-    return [feedback.c.name == request.feedback, *_scored_as(feedback, request), ~has_earlier]
+    attached = feedback.c.name == request.feedback, feedback.c.trace_key.is_not(None)
+    return [*attached, *_scored_as(feedback, request), ~has_earlier]
 
 
 def _result(row: Any) -> Result:

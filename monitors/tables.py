@@ -165,7 +165,7 @@ results = Table(
     ),
 )
 
-# Running totals of `results`, by the minute and by the hour, so that no summary has to scan them.
+# Running totals of `results`, by the minute, the hour and the day, so that no summary has to scan them.
 result_totals = Table(
     "result_totals",
     metadata,

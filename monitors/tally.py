@@ -1,7 +1,7 @@
 """How many results there are of each outcome, as runs and summaries both give it."""
 
-from collections import Counter
 from collections.abc import Iterable
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -13,12 +13,17 @@ class Tally(BaseModel):
     reasons: dict[str, int]
 
 
-def tally(counts: Iterable[tuple[str, str | None, int]]) -> Tally:
-    """Add up (status, reason, how many)."""
-    statuses: Counter[str] = Counter()
-    reasons: Counter[str] = Counter()
+def tally(counts: Iterable[tuple[str, str | None, int]]) -> dict[str, Any]:
+    """Add up (status, reason, how many), as the fields of a `Tally`."""
+    statuses = {"scored": 0, "skipped": 0, "error": 0}
+    reasons: dict[str, int] = {}
     for status, reason, count in counts:
         statuses[status] += count
         if reason:
-            reasons[reason] += count
-    return Tally(scored=statuses["scored"], skipped=statuses["skipped"], errors=statuses["error"], reasons=reasons)
+            reasons[reason] = reasons.get(reason, 0) + count
+    return {
+        "scored": statuses["scored"],
+        "skipped": statuses["skipped"],
+        "errors": statuses["error"],
+        "reasons": reasons,
+    }

@@ -1,42 +1,67 @@
 """Running totals of a monitor's results: writing them, and adding them up over any range of time."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from operator import attrgetter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter, itemgetter
 from typing import Any
 
-from sqlalchemy import BigInteger, Connection, case, cast, func, select
+from msgspec import Struct
+from sqlalchemy import BigInteger, Connection, case, cast, func, null, select
 
 from tracegrade.collector.tags import tag
 from tracegrade.monitors.tables import result_totals, results
-from tracegrade.store.bulk import adding, insert_rows
+from tracegrade.store.bulk import adding, fetch_as, insert_rows
 from tracegrade.store.columns import MAX_INTEGER
-from tracegrade.store.times import SECOND, within
+from tracegrade.store.paging import Page, PageRequest, fetch_page
+from tracegrade.store.times import BUCKET_SECONDS, SECOND, Bounds, overlap, within
 
 GROUP_COLUMNS = ("evaluator", "status", "reason", "agent", "model", "version", "environment")
 SCORE_UNITS = 1_000_000_000
 
-_GRAINS = (3600, 60)
+_GRAINS = sorted(BUCKET_SECONDS.values(), reverse=True)
 _AMOUNTS = ("results", "passes", "score_sum")
 _ADD = adding(result_totals, _AMOUNTS)
 _group_of = attrgetter(*GROUP_COLUMNS)
 
+_Slot = tuple[int, int, tuple[Any, ...]]  # grain, start and group
+_Amounts = tuple[int, int, int]
+_Change = tuple[_Slot, _Amounts]
+
+
+class Total(Struct, array_like=True, gc=False):
+    """After the amounts, a field is None unless the totals were asked for by it."""
+
+    results: int
+    passes: int
+    score_sum: int
+    bucket: Any
+    evaluator: Any
+    status: Any
+    reason: str | None
+    agent: str | None
+    model: str | None
+    version: str | None
+    environment: str | None
+
 
 def add_to_totals(connection: Connection, monitor_id: int, added: Iterable[Any], removed: Iterable[Any]) -> None:
-    changes: dict[tuple[int, int, tuple[Any, ...]], list[int]] = {}
-    for sign, rows in ((1, added), (-1, removed)):
-        for row in rows:
-            group, units = _group_of(row), round((row.score or 0) * SCORE_UNITS)
-            for grain in _GRAINS:
-                amounts = changes.setdefault((grain, _floor(row.start_time, grain), group), [0, 0, 0])
-                amounts[0] += sign
-                amounts[1] += sign if row.passed else 0
-                amounts[2] += sign * units
+    finer = [
+        (
+            (0, row.start_time, _group_of(row)),
+            (sign, sign if row.passed else 0, sign * round((row.score or 0) * SCORE_UNITS)),
+        )
+        for sign, rows in ((1, added), (-1, removed))
+        for row in rows
+    ]
+    changes: list[Any] = []
+    for grain in reversed(_GRAINS):
+        finer = _rolled_up(finer, grain)
+        changes += finer
     insert_rows(
         connection,
         result_totals,
         [
             (monitor_id, grain, start, tag("group", repr(group)), *group, *amounts)
-            for (grain, start, group), amounts in changes.items()
+            for (grain, start, group), amounts in changes
             if any(amounts)
         ],
         on_conflict=f"(monitor_id, grain, start_time, group_key) {_ADD}",
@@ -44,14 +69,23 @@ def add_to_totals(connection: Connection, monitor_id: int, added: Iterable[Any],
     )
 
 
+def _rolled_up(changes: Iterable[_Change], grain: int) -> list[_Change]:
+    sums: dict[_Slot, _Amounts] = {}
+    for (_, start, group), (count, passes, units) in changes:
+        slot = grain, _floor(start, grain), group
+        so_far = sums.get(slot, (0, 0, 0))
+        sums[slot] = so_far[0] + count, so_far[1] + passes, so_far[2] + units
+    return list(sums.items())
+
+
 def sum_totals(
     connection: Connection,
     monitor_id: int,
-    bounds: tuple[int | None, int | None],
+    bounds: Bounds,
     by: Sequence[str],
     bucket_seconds: int | None = None,
-) -> Iterator[Any]:
-    """Rows of `bucket`, the `by` columns and the three amounts. The same group may come more than once."""
+) -> Iterator[Total]:
+    """The same group may come more than once."""
     grains = [grain for grain in _GRAINS if grain <= (bucket_seconds or grain)]
     for grain, low, high in _pieces(*bounds, grains):
         table = results if grain is None else result_totals
@@ -64,23 +98,56 @@ def sum_totals(
                 func.coalesce(func.sum(func.round(results.c.score * SCORE_UNITS)), 0),
             ]
         )
-        groups: list[Any] = [table.c[name] for name in by]
+        start = table.c.start_time
+        groups: dict[str, Any] = {name: table.c[name] for name in by}
         if bucket_seconds:
-            groups.append(
-                (table.c.start_time - table.c.start_time % cast(bucket_seconds * SECOND, BigInteger)).label("bucket")
-            )
-        yield from connection.execute(
+            bucket = start - start % cast(bucket_seconds * SECOND, BigInteger)
+            groups = {"bucket": bucket.label("bucket")} | groups
+        query = (
             select(
-                *groups, *(cast(amount, BigInteger).label(name) for amount, name in zip(amounts, _AMOUNTS, strict=True))
+                *(cast(amount, BigInteger) for amount in amounts),
+                *(groups.get(name, null()) for name in ("bucket", *GROUP_COLUMNS)),
             )
-            .where(table.c.monitor_id == monitor_id, *within(table.c.start_time, low, high))
+            .where(table.c.monitor_id == monitor_id, *within(start, low, high))
             .where(*([result_totals.c.grain == grain] if grain else []))
-            .group_by(*groups)
+            .group_by(*groups.values())
             .having(amounts[0] > 0)
         )
+        yield from fetch_as(connection, query, Total)
 
 
-def time_span(connection: Connection, monitor_id: int, bounds: tuple[int | None, int | None]) -> int:
+def stretches_with(
+    connection: Connection, monitor_id: int, wanted: Mapping[str, Any], bounds: tuple[int, int]
+) -> Iterator[tuple[int, int]]:
+    """Newest first, the parts of the range that may have results with these values, each within one hour."""
+    totals = result_totals.c
+    kind = [totals[name] == value for name, value in wanted.items() if name != "passed"]
+    if "passed" in wanted:
+        kind += [totals.status == "scored", totals.passes > 0 if wanted["passed"] else totals.passes < totals.results]
+    starts = select(totals.start_time).where(totals.monitor_id == monitor_id, totals.results > 0, *kind)
+
+    def inside(grains: Sequence[int], low: int, high: int) -> Iterator[tuple[int, int]]:
+        grain, *finer = grains
+        query = starts.where(totals.grain == grain, *within(totals.start_time, _floor(low, grain), high))
+        for start in connection.scalars(query.distinct().order_by(totals.start_time.desc())).all():
+            stretch = overlap((low, high), (start, start + grain * SECOND))
+            yield from inside(finer, *stretch) if finer else [stretch]
+
+    return inside(_GRAINS[:-1], *bounds)
+
+
+def bucket_starts(
+    connection: Connection, monitor_id: int, bounds: Bounds, grain: int, request: PageRequest
+) -> Page[int]:
+    """Oldest first, the buckets that have results and touch the range."""
+    low, high = bounds
+    totals = result_totals.c
+    query = select(totals.start_time).where(totals.monitor_id == monitor_id, totals.grain == grain, totals.results > 0)
+    query = query.where(*within(totals.start_time, low and _floor(low, grain), high)).group_by(totals.start_time)
+    return fetch_page(connection, query, [totals.start_time], request, itemgetter(0), descending=False)
+
+
+def time_span(connection: Connection, monitor_id: int, bounds: Bounds) -> int:
     """Nanoseconds from the first result in the range to the last."""
     these = (results.c.monitor_id == monitor_id, *within(results.c.start_time, *bounds))
     first, last = (connection.scalar(select(end(results.c.start_time)).where(*these)) for end in (func.min, func.max))
@@ -90,7 +157,7 @@ def time_span(connection: Connection, monitor_id: int, bounds: tuple[int | None,
 def _pieces(
     low: int | None, high: int | None, grains: Sequence[int]
 ) -> Iterator[tuple[int | None, int | None, int | None]]:
-    """Cover [low, high) with whole hours, then whole minutes, and at the very ends (grain None) single results."""
+    """Cover [low, high) with whole days, then hours, then minutes, and at the very ends (grain None) single results."""
     if low is not None and high is not None and low >= high:
         return
     if not grains:

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, TypeVar
 
-from sqlalchemy import Column, ColumnElement, Connection, Table, exc, literal
+import msgspec
+from sqlalchemy import Column, ColumnElement, Connection, Select, Table, exc, func, literal, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
@@ -12,6 +13,7 @@ from sqlalchemy.sql.functions import FunctionElement
 Row = tuple[Any, ...]
 Item = TypeVar("Item")
 Group = TypeVar("Group")
+Shape = TypeVar("Shape", bound=msgspec.Struct)
 
 
 def insert_rows(
@@ -60,6 +62,18 @@ def adding(table: Table, names: Iterable[str]) -> str:
 
 def upsert_into(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
     return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
+
+
+def fetch_as(connection: Connection, query: Select[*Row], shape: type[Shape]) -> list[Shape]:
+    """Rows of text and numbers, in no order, as array-like structs.
+
+    SQLite hands them over as one value. Its driver lets go of the interpreter for each row, and gets it back late
+    while another thread is busy.
+    """
+    if connection.dialect.name != "sqlite":
+        return [shape(*row) for row in connection.execute(query).all()]
+    packed = select(func.json_group_array(func.json_array(*query.subquery().c)))
+    return msgspec.json.decode(connection.execute(packed).scalar_one(), type=list[shape])  # type: ignore[valid-type]
 
 
 def one_of(column: ColumnElement[int], values: Iterable[int]) -> ColumnElement[bool]:

@@ -1,7 +1,7 @@
 """Keyset paging: the envelope of every list, and its opaque cursor."""
 
 import base64
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, conint
@@ -12,6 +12,7 @@ from tracegrade.store.columns import MAX_INTEGER
 from tracegrade.store.errors import Invalid
 
 Item = TypeVar("Item")
+Query = Select[*tuple[Any, ...]]
 _STORABLE_INTEGER = conint(ge=0, le=MAX_INTEGER)
 
 
@@ -29,23 +30,33 @@ class Page(BaseModel, Generic[Item]):
 
 def fetch_page(
     connection: Connection,
-    query: Select[*tuple[Any, ...]],
+    query: Query | Iterable[Query],
     order: Sequence[ColumnElement[Any]],
     request: PageRequest,
     build: Callable[[Row[*tuple[Any, ...]]], Item],
     *,
     descending: bool = True,
 ) -> Page[Item]:
-    """One page of `query`. The `order` columns must together be unique."""
-    if request.cursor:
-        position = _decode(request.cursor, [column.type.python_type for column in order])
+    """One page of `query`, or of several whose rows follow each other. The `order` columns must together be unique."""
+    beyond = []
+    if position := position_of(request, order):
         last = tuple_(*(literal(value, column.type) for value, column in zip(position, order, strict=True)))
-        query = query.where(tuple_(*order) < last if descending else tuple_(*order) > last)
-    query = query.add_columns(*(column.label(f"position_{index}") for index, column in enumerate(order)))
-    query = query.order_by(*(column.desc() if descending else column for column in order))
-    rows = connection.execute(query.limit(request.limit + 1)).all()
+        beyond.append(tuple_(*order) < last if descending else tuple_(*order) > last)
+    positions = [column.label(f"position_{index}") for index, column in enumerate(order)]
+    rows: list[Row[*tuple[Any, ...]]] = []
+    for part in [query] if isinstance(query, Select) else query:
+        ordered = part.order_by(*(column.desc() if descending else column for column in order))
+        room = request.limit + 1 - len(rows)
+        rows += connection.execute(ordered.where(*beyond).add_columns(*positions).limit(room)).all()
+        if len(rows) > request.limit:
+            break
     next_cursor = _encode(rows[-2][-len(order) :]) if len(rows) > request.limit else None
     return Page(items=[build(row) for row in rows[: request.limit]], next_cursor=next_cursor)
+
+
+def position_of(request: PageRequest, order: Sequence[ColumnElement[Any]]) -> tuple[Any, ...]:
+    """The values that the last row of the page before had. Empty on the first page."""
+    return _decode(request.cursor, [column.type.python_type for column in order]) if request.cursor else ()
 
 
 def page_by_name(items: Sequence[Item], name: Callable[[Item], str], request: PageRequest) -> Page[Item]:

@@ -13,6 +13,7 @@ MINUTE = 60 * SECOND
 DAY = 86_400 * SECOND
 BucketSize = Literal["minute", "hour", "day"]
 BUCKET_SECONDS: dict[BucketSize, int] = {"minute": 60, "hour": 3600, "day": 86400}
+Bounds = tuple[int | None, int | None]  # from, and up to but not including
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -51,12 +52,18 @@ class TimeRange(BaseModel):
     since: Moment | None = Field(None, description="Traces that started at or after this time.")
     until: Moment | None = Field(None, description="Traces that started before this time.")
 
-    def bounds(self) -> tuple[int | None, int | None]:
+    def bounds(self) -> Bounds:
         low, high = (to_nanoseconds(moment) if moment else None for moment in (self.since, self.until))
         return low, high
 
     def covers(self, column: ColumnElement[int]) -> list[ColumnElement[bool]]:
         return within(column, *self.bounds())
+
+
+def overlap(*ranges: Bounds) -> tuple[int, int]:
+    """What the ranges have in common, within what the database can hold."""
+    lows, highs = ([end for end in ends if end is not None] for ends in zip(*ranges, strict=True))
+    return max([0, *lows]), min([MAX_INTEGER, *highs])
 
 
 def within(column: ColumnElement[int], low: int | None, high: int | None) -> list[ColumnElement[bool]]:

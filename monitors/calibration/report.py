@@ -118,7 +118,7 @@ def report(setup: Setup, labelled: Sequence[Any], verdicts: dict[int, Any], limi
     wrong.sort(key=lambda pair: -abs(pair[1].score - pair[0].passed))
     agreed = len(scored) - len(wrong)
     return CalibrationReport(
-        **dict(tally((verdict.status, verdict.reason, 1) for _, verdict in pairs)),
+        **tally((verdict.status, verdict.reason, 1) for _, verdict in pairs),
         **setup._asdict() | {"params": from_json(setup.params)},
         not_evaluated=len(labelled) - len(pairs),
         confusion=Confusion(**dict(zip(Confusion.model_fields, counts, strict=True))),

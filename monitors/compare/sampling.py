@@ -5,9 +5,10 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Select, func, select
+from sqlalchemy import Connection, Select, select
 
 from tracegrade.collector.filters import TraceFilter
+from tracegrade.collector.finding import rarest_tag
 from tracegrade.collector.tables import settled_traces, summaries, trace_tags
 from tracegrade.monitors.compare.sides import Scope
 from tracegrade.monitors.drift.signals import Run, live_runs, read_run
@@ -40,9 +41,11 @@ def sample_runs(connection: Connection, service: str, scope: Scope) -> Sample:
 
 
 def _newest(connection: Connection, service: str, scope: Scope) -> Select[int, int]:
+    tags = TraceFilter(service=service, version=scope.version, environment=scope.environment).tags()
+    seen = scope.first_seen, scope.last_seen
     query = (
         select(summaries.c.sample, summaries.c.trace_key)
-        .where(*_tagged(_rarest_tag(connection, service, scope), scope))
+        .where(trace_tags.c.tag == rarest_tag(connection, tags, seen), trace_tags.c.start_time.between(*seen))
         # With its whole key, a tag is one lookup even if the planner, not knowing a new version, starts from summaries.
         .where(summaries.c.trace_key == trace_tags.c.trace_key, summaries.c.start_time == trace_tags.c.start_time)
         .where(summaries.c.service == service, summaries.c.environment == scope.environment, ~summaries.c.is_replay)
@@ -59,15 +62,3 @@ def _whole_conversations(by_hash: Iterable[Any]) -> tuple[list[int], bool]:
             return keys, True
         keys += [key for _, key in turns]
     return keys, False
-
-
-def _rarest_tag(connection: Connection, service: str, scope: Scope) -> int:
-    def count(tag: int) -> int:
-        tagged = select(trace_tags.c.tag).where(*_tagged(tag, scope)).limit(NEWEST_TRACES)
-        return connection.execute(select(func.count()).select_from(tagged.subquery())).scalar_one()
-
-    return min(TraceFilter(service=service, version=scope.version, environment=scope.environment).tags(), key=count)
-
-
-def _tagged(tag: int, scope: Scope) -> list[ColumnElement[bool]]:
-    return [trace_tags.c.tag == tag, trace_tags.c.start_time.between(scope.first_seen, scope.last_seen)]

@@ -1,16 +1,17 @@
 import pytest
 
 from tests.support.spans import EPOCH, SECOND, TraceBuilder, a_run, export
-from tracegrade.collector import text_search
+from tracegrade.collector import finding, text_search
 
 
 def found(rig, **query):
     return [row["trace_id"] for row in rig.get("/traces", **query)["items"]]
 
 
-@pytest.mark.parametrize("many_matches", [0, 100])
-def test_each_filter_finds_its_traces(rig, monkeypatch, many_matches):
-    monkeypatch.setattr(text_search, "_MANY_MATCHES", many_matches)
+@pytest.mark.parametrize("few", [0, 1, 100])
+def test_each_filter_finds_its_traces(rig, monkeypatch, few):
+    monkeypatch.setattr(finding, "_FEW", few)
+    monkeypatch.setattr(text_search, "_SMALLEST_SLICE", 2)
     attributes = {"session.id": "chat-1", "user.id": "u-7", "intent": "refund", "vip": True, "tier": 2}
     refund = a_run(["refund_policy"], question="Refund my Café order, see shop.example/a-17", attributes=attributes)
     sums = a_run(start=EPOCH + 60 * SECOND, attributes={"app.chat": "chat-2"})

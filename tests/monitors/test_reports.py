@@ -3,6 +3,7 @@ import random
 import pytest
 
 from tests.support.spans import EPOCH, SECOND, a_run, export
+from tracegrade.collector import finding
 from tracegrade.monitors.reports import wilson_interval
 from tracegrade.store.times import to_rfc3339
 
@@ -62,6 +63,42 @@ def test_any_range_adds_up_to_the_results_in_it(rig):
     assert [item["start"] for item in hours] == [f"2027-01-15T{hour:02}:00:00Z" for hour in (8, 9, 10, 11)]
     everything = {"since": "0001-01-01T00:00:00Z", "until": "9999-01-01T00:00:00Z"}
     assert rig.get("/monitors/health/summary", **everything)["evaluators"][0]["scored"] == len(passing)
+
+
+def every_page(rig, path, **query):
+    page = rig.get(path, limit=7, **query)
+    yield from page["items"]
+    if page["next_cursor"]:
+        yield from every_page(rig, path, **query | {"cursor": page["next_cursor"]})
+
+
+@pytest.mark.parametrize("few", [3, 1000])
+def test_filtered_pages_hold_each_match_once_and_in_order_across_days(rig, monkeypatch, few):
+    monkeypatch.setattr(finding, "_FEW", few)
+    dice = random.Random(few)
+    rig.monitor()
+    starts = sorted(EPOCH - dice.choice([0, 1, 2, 23, 24, 75]) * 3600 * SECOND + n * 31 * SECOND for n in range(80))
+    runs = []
+    for start in starts:
+        version, passed = dice.choice("1112"), dice.random() < 0.6
+        run = a_run(failing=[] if passed else ["sumTool"], start=start)
+        rig.send(export(run.spans, resource={"service.version": version}))
+        runs.append((start, run.id, version, passed))
+    rig.wait()
+
+    for _ in range(8):
+        since, until = sorted(dice.sample(starts, 2))
+        period = {"since": to_rfc3339(since), "until": to_rfc3339(until)}
+        inside = [run for run in reversed(runs) if since <= run[0] < until]
+        version, passed = dice.choice("123"), dice.random() < 0.5
+        expected = [trace_id for _, trace_id, *its in inside if its == [version, passed]]
+        for path, more in (("/monitors/health/scores", {}), ("/traces", {"origin": "live", "tool": "sumTool"})):
+            found = every_page(rig, path, version=version, passed=passed, **period, **more)
+            assert [item["trace_id"] for item in found] == expected, path
+        (figures,) = rig.get("/monitors/health/summary", **period)["evaluators"]
+        minutes = every_page(rig, "/monitors/health/timeseries", bucket="minute", **period)
+        assert figures["scored"] == sum(item["evaluators"][0]["scored"] for item in minutes) == len(inside)
+    assert rig.get("/traces", origin="import")["items"] == []
 
 
 def test_the_interval_matches_published_values():
