@@ -17,7 +17,7 @@ def node_before_breakpoint(last_call: Span, later: list[Span]) -> Span | None:
     A graph that merely fails to run its tools is broken, not paused, so the way to them must be seen.
     """
     namespace = graph_namespace(last_call)
-    if not namespace or any(graph_namespace(span) not in ("", namespace) for span in later):
+    if not namespace or not all(graph_namespace(span) in ("", namespace) or _lets_pass(span) for span in later):
         return None
     node = last_call
     while node.parent and graph_namespace(node.parent) == namespace:
@@ -26,6 +26,14 @@ def node_before_breakpoint(last_call: Span, later: list[Span]) -> Span | None:
         return None
     messages = read_messages(dig(graph.first(graph.sources.output), "messages"), "assistant")
     return node if messages and messages[-1].tool_calls else None
+
+
+def _lets_pass(span: Span) -> bool:
+    """It is a middleware's hook between the model and the tools, and did not end the run."""
+    if ".after_model:" not in graph_namespace(span).rpartition("|")[2]:
+        return False
+    update = span.first(span.sources.output)
+    return "end" not in (update, dig(update, "jump_to"))  # OpenInference records a lone value without its key
 
 
 def _routes_to_tools(span: Span) -> bool:

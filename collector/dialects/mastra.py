@@ -34,6 +34,23 @@ def _answer(span: Span) -> Any:
     return [{"role": "assistant", "content": as_text(answer)}] if answer else None
 
 
+def _prompt(span: Span) -> Any:
+    """Tool calls and results are only named in a prompt. The generation above has those of earlier turns in full."""
+    recorded = span.structured(span.get("gen_ai.input.messages"))
+    generation = span.parent and span.parent.parent
+    if not generation or not isinstance(recorded, list):
+        return recorded
+    opening = dig(generation.structured(generation.get("mastra.model_generation.input")), "messages")
+    if not isinstance(opening, list) or _roles(opening) != _roles(recorded[: len(opening)]):
+        return recorded
+    earlier = [full if "[tool" in as_text(short) else short for short, full in zip(recorded, opening, strict=False)]
+    return earlier + recorded[len(earlier) :]
+
+
+def _roles(messages: list[Any]) -> list[Any]:
+    return [dig(message, "role") for message in messages]
+
+
 def _reply(span: Span) -> Any:
     """The reply is on the step around the model call."""
     step = span.parent
@@ -60,6 +77,7 @@ MASTRA = Convention(
     facts=Facts(
         input=(_question, parsed("mastra.workflow_run.input")),
         output=(_answer, parsed("mastra.workflow_run.output")),
+        input_messages=(_prompt,),
         output_messages=(parsed("gen_ai.output.messages"), _reply),
         offered_tools=(parsed("gen_ai.tool.definitions"), _offered_tools),
         paused=(_is_suspended,),

@@ -8,9 +8,13 @@ def is_runner(span: Span) -> bool:
     return span.name.removeprefix("invoke_agent ").startswith("AgentRunner.")
 
 
+def is_sdk_span(span: Span) -> bool:
+    return bool(span.scope.name.endswith(".openai_agents"))
+
+
 def never_returned(tool: Span, above: list[Span]) -> bool:
     """A call that needs approval gets a span with arguments and no result. Older releases print the request there."""
-    if not tool.scope.name.endswith(".openai_agents") and not any(map(is_runner, above)):
+    if not is_sdk_span(tool) and not any(map(is_runner, above)):
         return False
     result = tool.first(tool.sources.tool_result)
     if result is None:  # unless the sender withheld it

@@ -5,7 +5,7 @@ from operator import attrgetter
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tracegrade.collector.dialects import delegation, llamaindex
+from tracegrade.collector.dialects import delegation, llamaindex, openai_agents
 from tracegrade.collector.dialects.adk import is_merged_tools
 from tracegrade.collector.dialects.langchain import (
     agent_label,
@@ -163,7 +163,9 @@ class Structure:
     def _adopt_outside_calls(self, tree: SpanTree) -> None:
         """With no agent span, the whole trace is one run. So is an unmarked agent that calls marked ones."""
         outside = self._outside
-        if outside.tool_calls or (not self.agents and (outside.llm_calls or _resumes_a_graph(tree))):
+        if outside.tool_calls and _are_approved_calls(outside):
+            outside.sub_agents[0].tool_calls += outside.tool_calls
+        elif outside.tool_calls or (not self.agents and (outside.llm_calls or _resumes_a_graph(tree))):
             outside.name = _implied_name(tree, outside)
             outside.inner_span = next((span for span in tree.spans if span.kind is not OTHER), outside.span)
             self.agents.insert(0, outside)
@@ -194,6 +196,14 @@ def _may_have_asked_for_tools(call: LlmCall, *, is_last: bool) -> bool:
 def _is_marker_of(marker: AgentRun, run: AgentRun) -> bool:
     is_empty = not (marker.llm_calls or marker.tool_calls or marker.sub_agents)
     return is_empty and marker.name == run.name and run.span.kind is not AGENT
+
+
+def _are_approved_calls(outside: AgentRun) -> bool:
+    """The OpenAI Agents SDK runs tools only for an agent, but on resuming may run them before it opens its span."""
+    return bool(outside.sub_agents) and all(
+        openai_agents.is_sdk_span(call.span) and call.span.end <= outside.sub_agents[0].span.start
+        for call in outside.tool_calls
+    )
 
 
 def _resumes_a_graph(tree: SpanTree) -> bool:

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import pytest
 
+from tests.collector.test_pauses import turns
 from tests.support.rig import Rig
 from tracegrade.collector.model import Trace
 
 RECORDINGS = Path(__file__).parents[1] / "recordings"
 EXPORTS = sorted(
-    path for pattern in ("*/*.pb", "*/*.otlp.json") for path in RECORDINGS.glob(pattern) if ".logs." not in path.name
+    path for pattern in ("*.pb", "*.otlp.json") for path in RECORDINGS.rglob(pattern) if ".logs." not in path.name
 )
 
 
@@ -64,10 +65,8 @@ def test_a_recording_reads_as_expected(path, rigs):
         read |= {"llm_calls": len(trace["llm_calls"]), "agents": {agent["name"] for agent in trace["agents"]}}
         expected = facts(script, script["tool_order_fixed"])
         expected |= {"llm_calls": script["llm_calls"], "agents": set(script["agents"])}
-        read["awaiting_input"], expected["awaiting_input"] = (
-            trace["awaiting_input"],
-            script.get("awaiting_input", False),
-        )
+        read["awaiting_input"] = trace["awaiting_input"]
+        expected["awaiting_input"] = script.get("awaiting_input", False)
         for field, value in optional_facts(trace).items():
             if field in script:
                 read[field], expected[field] = value, script[field]
@@ -84,6 +83,13 @@ def test_a_mastra_sub_agent_has_its_own_question_and_tools():
         ("Please add 60 and 21.", "60 plus 21 is 81.", "agent-adder"),
         ("Add 60 and 21.", "It is 81.", "sumTool"),
     ]
+
+
+def test_a_mastra_prompt_has_the_tool_calls_and_results_of_earlier_turns():
+    _, second = turns(RECORDINGS / "mastra/second_turn.pb")
+    for call in second.llm_calls:
+        asked, told = call.conversation[2:4]
+        assert (asked.tool_calls[0].arguments, told.content) == ({"a": 7, "b": 8}, "15")
 
 
 def test_mlflow_tags_and_langsmith_metadata_are_the_applications_own_attributes():
