@@ -1,6 +1,8 @@
 """Evaluators' verdicts on runs. Only scores count, and only those of an evaluator as it now is."""
 
 from collections.abc import Iterable
+from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
 from sqlalchemy import Connection, select
@@ -11,7 +13,7 @@ from tracegrade.monitors.checks import resolve_checks
 from tracegrade.monitors.drift.signals import Run, Signal
 from tracegrade.monitors.monitor import Monitor, select_monitors
 from tracegrade.monitors.tables import monitors, results
-from tracegrade.store.bulk import grouped, one_of
+from tracegrade.store.bulk import one_of
 from tracegrade.store.columns import MAX_INTEGER
 
 
@@ -26,19 +28,27 @@ def add_verdicts(connection: Connection, runs: Iterable[Run]) -> None:
     by_key = {run.key: run for run in runs}
     wanted = ("monitor_id", "trace_key", "evaluator", "passed", "created_at", "evaluator_version", "params", "level")
     query = select(*(results.c[name] for name in wanted)).where(one_of(results.c.trace_key, by_key))
-    found = grouped(connection.execute(query.where(results.c.status == "scored")).all(), lambda row: row[0])
-    for monitor in select_monitors(connection, one_of(monitors.c.id, found)) if found else ():
-        editions = _editions(connection, monitor)
-        for _, key, evaluator, passed, created_at, *made_with in found[monitor.id]:
-            if not editions:  # applications post its scores
-                signal = Signal("pass_rate", evaluator, monitor.name)
-            elif (its := editions.get(evaluator)) and its.made_with == tuple(made_with) and created_at > its.since:
-                signal = its.signal
-            else:
-                continue
-            run = by_key[key]
-            run.verdicts = run.verdicts or {}
-            run.verdicts[signal] = passed and run.verdicts.get(signal, True)
+
+    @cache
+    def of_monitor(monitor_id: int) -> tuple[str, dict[str, _Edition]] | None:
+        found = select_monitors(connection, monitors.c.id == monitor_id)
+        return next(((monitor.name, _editions(connection, monitor)) for monitor in found), None)
+
+    # A few rows at a time: holding them all costs more, in garbage collection, than reading them.
+    rows = chain.from_iterable(connection.execute(query.where(results.c.status == "scored")).partitions(100))
+    for monitor_id, key, evaluator, passed, created_at, version, params, level in rows:
+        if not (monitor := of_monitor(monitor_id)):  # deleted meanwhile
+            continue
+        name, editions = monitor
+        if not editions:  # applications post its scores
+            signal = Signal("pass_rate", evaluator, name)
+        elif (its := editions.get(evaluator)) and its.made_with == (version, params, level) and created_at > its.since:
+            signal = its.signal
+        else:
+            continue
+        run = by_key[key]
+        run.verdicts = run.verdicts or {}
+        run.verdicts[signal] = passed and run.verdicts.get(signal, True)
 
 
 def is_current(connection: Connection, signal: Signal) -> bool:
