@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 from pydantic_core import from_json, to_json
 from sqlalchemy import Connection, Select, func, select
 
-from tracegrade.store.bulk import one_of, upsert_into
+from tracegrade.store.bulk import upsert_into
 from tracegrade.store.errors import Conflict, Invalid, NotFound
 from tracegrade.store.paging import Page, PageRequest, fetch_page
 from tracegrade.store.times import Timestamp
@@ -114,13 +114,12 @@ def delete_thread(connection: Connection, name: str, thread_id: str, now: int) -
 
 
 def review_threads(connection: Connection, name: str, thread_ids: Sequence[str], now: int) -> None:
+    """Raises if an id is unknown, which undoes the transaction."""
     key = _locked(connection, name)
-    rows = connection.execute(select(threads.c.id, threads.c.key).where(threads.c.evalset_key == key))
-    key_of = {row.id: row.key for row in rows}
-    if unknown := [thread_id for thread_id in thread_ids if thread_id not in key_of]:
+    chosen = threads.update().where(threads.c.evalset_key == key, threads.c.id.in_(thread_ids))
+    found = set(connection.scalars(chosen.values(reviewed=True).returning(threads.c.id)))
+    if unknown := [thread_id for thread_id in thread_ids if thread_id not in found]:
         raise _no_thread(unknown[0])
-    chosen = one_of(threads.c.key, (key_of[thread_id] for thread_id in thread_ids))
-    connection.execute(threads.update().where(chosen).values(reviewed=True))
     _changed(connection, key, now)
 
 

@@ -80,6 +80,7 @@ def test_a_captured_trace_is_unreviewed_until_confirmed_and_outlives_its_trace(r
     )
 
     assert rig.api.post("/evalsets/cases/review", json={"threads": [thread["id"], "other"]}).status_code == 404
+    assert rig.get(f"/evalsets/cases/threads/{thread['id']}")["reviewed"] is False
     assert rig.api.post("/evalsets/cases/review", json={"threads": [thread["id"]]}).json()["unreviewed"] == 0
     with rig.database.write() as connection:
         connection.execute(delete(traces))
