@@ -64,7 +64,7 @@ def _of_servers(scale: float, is_wanted: Callable[[str], object]) -> Iterator[Gr
             print(f"{growth} ({size.label(scale)})", flush=True)
             yield growth
         missing = uncovered((item.action for item in ITEMS), usual.node.http.get("/openapi.json").json())
-    print(f"\nNo item covers: {', '.join(missing)}." if missing else "\nEvery GET route, page and command has an item.")
+    print(f"\nNo item covers: {', '.join(missing)}." if missing else "\nEvery route, page and command has an item.")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Find the GET routes, pages and commands that no item times."""
+"""Find the routes, pages and commands that no item times."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -13,17 +13,22 @@ from tracegrade.api.dashboard.site import page_routers
 
 def uncovered(actions: Iterable[str], openapi: dict[str, Any]) -> list[str]:
     actions = [re.sub(r"\{\w+\}", "1", action) for action in actions]
-    pages = [route.path for router in page_routers() for route in router.routes if "GET" in route.methods]
-    routes = [path for path, methods in openapi["paths"].items() if "get" in methods]
+    pages = [(method, route.path) for router in page_routers() for route in router.routes for method in route.methods]
+    routes = [(method.upper(), path) for path, methods in openapi["paths"].items() for method in methods]
     # `/monitors/new` is its own page, and says nothing of `/monitors/{name}`.
-    patterns = {path.rstrip("/") or "/": None for path in sorted(routes + pages, key=lambda path: path.count("{"))}
-    asked = [action.split()[1].partition("?")[0] for action in actions if action.startswith("GET ")]
-    reached = {next((path for path in patterns if compile_path(path)[0].match(each)), None) for each in asked}
+    plainest_first = sorted(routes + pages, key=lambda route: route[1].count("{"))
+    patterns = {f"{method} {path.rstrip('/') or '/'}": None for method, path in plainest_first}
+    asked = [re.split(r"\?| <", action)[0] for action in actions]
+    reached = {next((route for route in patterns if _matches(route, each)), None) for each in asked}
     commands = _commands(typer.main.get_command(app), "tracegrade")
     return [
-        *(f"GET {path}" for path in patterns if path not in reached),
+        *(route for route in patterns if route not in reached),
         *(command for command in commands if not any(f"{action} ".startswith(f"{command} ") for action in actions)),
     ]
+
+
+def _matches(route: str, request: str) -> bool:
+    return bool(compile_path(f"/{route}")[0].match(f"/{request}"))
 
 
 def _commands(command: Any, words: str) -> Iterator[str]:

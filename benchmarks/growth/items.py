@@ -32,6 +32,9 @@ _TABLE = [
     (Size.CALLS, LINEAR, """
         GET /api/v1/traces/{calls}/scores
         tracegrade scores --trace {calls}
+        POST /fragments/evaluators/tool_loop/preview < calls-preview.json
+        POST /api/v1/evaluators/preview < draft.json
+        POST /fragments/evaluators/preview < draft.json
     """),
     (Size.TURNS, LINEAR, "GET /api/v1/traces/{turns}/scores"),
     (Size.TURNS, LINEAR, "tracegrade evalset add talk{try} --session {session}"),
@@ -42,17 +45,22 @@ _TABLE = [
     """),
     (Size.STORED, LINEAR, """
         GET /api/v1/monitors/tools/estimate
+        POST /api/v1/monitors?dry_run=true < past-monitor.json
+        POST /fragments/estimate < past-monitor.json
         GET /api/v1/monitors/tools/scores/export?format=csv
         GET /api/v1/monitors/tools/scores/export?format=jsonl
         tracegrade scores tools --format csv
         tracegrade reindex
         tracegrade backup backup{try}.db --data-dir data
     """),
+    (Size.STORED, FLAT, "POST /api/v1/reindex"),
     (Size.CASES, FLAT, """
         GET /api/v1/evalsets/cases/threads
         GET /api/v1/evalsets/cases/threads/case0
         PUT /api/v1/evalsets/cases/threads/case0 < case.json
-        POST /api/v1/evalsets/cases/capture < calls.json
+        POST /api/v1/evalsets/cases/capture < chat.json
+        POST /api/v1/evalsets/cases/threads < new-case.json
+        POST /api/v1/evalsets/cases/review < review.json
         GET /evalsets/cases/case?id=case0
         tracegrade evalset review cases case0
     """),
@@ -61,6 +69,7 @@ _TABLE = [
         GET /evalsets/cases
         GET /api/v1/evalsets/cases/threads?q=absent
         PUT /api/v1/evalsets/cases < cases.json
+        POST /api/v1/evalsets < new-evalset.json
         GET /api/v1/evalsets/cases/export?format=ballerina
         GET /api/v1/evalsets/cases/export?format=json
         GET /api/v1/evalsets/cases/export?format=yaml
@@ -81,6 +90,8 @@ _TABLE = [
     (Size.TRIALS, FLAT, """
         GET /api/v1/suites/wide/runs
         GET /suite-runs/{wide}?case=case0
+        POST /api/v1/suite-runs/{open}/answer < replayed.json
+        POST /api/v1/suite-runs/{open}/trials < replayed.json
     """),
     (Size.TRIALS, LINEAR, """
         GET /api/v1/suite-runs/{wide}
@@ -109,6 +120,7 @@ _TABLE = [
         GET /api/v1/evaluators/tool_coverage/calibration
         GET /evaluators/tool_coverage/calibration
         POST /api/v1/evaluators/tool_coverage/try < trial.json
+        POST /fragments/evaluators/tool_coverage/try < trial.json
         tracegrade calibrate tool_coverage
     """),
     (Size.VOTES, FLAT, """
@@ -119,6 +131,7 @@ _TABLE = [
         GET /api/v1/monitors/feedback/summary
         GET /monitors/feedback
     """),
+    (Size.VOTES, LINEAR, "POST /api/v1/feedback/batch < votes.json"),
     (Size.ALERTS, FLAT, """
         GET /api/v1/alerts
         GET /api/v1/alerts/{alert}
@@ -128,6 +141,9 @@ _TABLE = [
         GET /api/v1/webhooks/webhook0
         GET /api/v1/webhooks/webhook0/deliveries
         GET /alerts/webhooks/webhook0
+        POST /api/v1/webhooks/webhook0/test
+        POST /api/v1/webhooks/webhook0/deliveries/{delivery}/retry
+        POST /api/v1/alerts/{drift}/accept
     """),
     (Size.MONITORS, FLAT, """
         GET /api/v1/monitors/monitor0
@@ -225,17 +241,73 @@ _TABLE = [
         tracegrade key revoke key0
         tracegrade key recover --data-dir data
     """),
+    (Size.KEYS, FLAT, """
+        POST /api/v1/keys < new-key.json
+        POST /fragments/keys < new-key.json
+        POST /sign-in < key.json
+        POST /sign-out
+    """),
+    (Size.EVALUATORS, FLAT, """
+        POST /api/v1/evaluators < new-judge.json
+        POST /api/v1/evaluators/judge0/copy < new-name.json
+    """),
+    (Size.ENDPOINTS, FLAT, """
+        POST /api/v1/providers < new-provider.json
+        POST /api/v1/webhooks < new-endpoint.json
+        POST /fragments/webhooks < new-endpoint.json
+        PUT /api/v1/webhooks/webhook0 < endpoint.json
+        POST /api/v1/destinations < new-endpoint.json
+        PUT /api/v1/destinations/destination0 < endpoint.json
+    """),
+    (Size.MONITORS, LINEAR, """
+        PUT /api/v1/providers/provider0 < provider.json
+        POST /api/v1/providers/provider0/test
+        POST /fragments/providers/provider0/test
+    """),
+    (Size.MONITORS, FLAT, """
+        POST /api/v1/monitors < new-monitor.json
+        PATCH /api/v1/monitors/monitor0 < description.json
+        POST /api/v1/monitors/monitor0/pause
+        POST /api/v1/monitors/monitor0/resume
+    """),
+    (Size.RUNS, FLAT, """
+        POST /api/v1/monitors/again/run
+        POST /api/v1/monitors/again/runs/{run}/rerun
+        POST /api/v1/monitors/held/runs/{held}/cancel
+    """),
     (Size.REPLAYED, LINEAR, "tracegrade test suite.json"),
     (Size.IMPORTED, LINEAR, "tracegrade import many.pb"),
     (Size.CALLS, LINEAR, "tracegrade import calls.pb"),
     (Size.TURNS, LINEAR, "tracegrade import turns.pb"),
+    (Size.SPANS, LINEAR, "POST /v1/traces < spans.pb"),
+    (Size.CALLS, LINEAR, """
+        GET /api/v1/traces/{logged}
+        POST /v1/logs < logs.json
+    """),
     (Size.STORED, FLAT, "tracegrade serve"),
+    (Size.CASES, FLAT, "DELETE /api/v1/evalsets/cases/threads/case0"),
+    (Size.EVALSETS, FLAT, "DELETE /api/v1/evalsets/evalset0"),
+    (Size.LABELS, FLAT, "DELETE /api/v1/labels/{label}"),
+    (Size.VOTES, FLAT, "DELETE /api/v1/feedback/{vote}"),
+    (Size.KEYS, FLAT, "DELETE /api/v1/keys/spare"),
+    (Size.ENDPOINTS, FLAT, "DELETE /api/v1/destinations/destination0"),
+    (Size.ALERTS, LINEAR, "DELETE /api/v1/webhooks/webhook0"),
+    (Size.MONITORS, LINEAR, """
+        DELETE /api/v1/providers/provider0
+        DELETE /api/v1/evaluators/judge0
+    """),
     (Size.TRIALS, LINEAR, "DELETE /api/v1/suite-runs/{wide}"),
     (Size.SUITE_RUNS, FLAT, "DELETE /api/v1/suite-runs/{often}"),
     (Size.CASES, LINEAR, "tracegrade evalset delete cases"),
     (Size.CALLS, LINEAR, "tracegrade delete trace {calls} --yes"),
-    (Size.TURNS, LINEAR, "tracegrade delete conversation {session} --yes"),
+    (Size.DEPTH, LINEAR, "DELETE /api/v1/traces/{depth}"),
+    (Size.COMPARED_TURNS, LINEAR, "tracegrade delete conversation 1-0 --yes"),
+    (Size.TURNS, LINEAR, "DELETE /api/v1/conversations/{session}"),
     (Size.VERSIONS, LINEAR, "tracegrade delete service released --yes"),
+    (Size.STORED, LINEAR, """
+        DELETE /api/v1/monitors/tools
+        DELETE /api/v1/services/chat
+    """),
 ]  # fmt: skip
 
 ITEMS = [Item(size, job, action.strip()) for size, job, actions in _TABLE for action in actions.strip().splitlines()]

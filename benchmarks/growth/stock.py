@@ -17,13 +17,18 @@ from benchmarks.products.tracegrade import TOOL_RULES
 from benchmarks.waiting import LOOPBACK, Failure, wait_until
 from benchmarks.workloads.prose import prose
 from tests.support.postgres import free_port
+from tests.support.receiver import Receiver, answer
 from tests.support.server import PROTOBUF
 from tests.support.spans import SECOND, TraceBuilder, a_run, export
+
+KEY = "the-key-of-this-benchmark"
 
 _TOOLS = ("sumTool", "subtractTool", "search", "book", "refund")
 _BATCH = 500
 _LONG_AGO = "2000-01-01T00:00:00Z"
 _JUDGE = {"kind": "llm_judge", "prompt": "Is {trace.output} right?"}
+_CODE = {"kind": "code", "source": "def evaluate(trace):\n    return len(trace.get_tool_calls()) > 0"}
+_RUNS_TO_DRIFT = 100
 _CHECKS = [{"evaluator": "tool_trajectory"}, {"evaluator": "exact_match"}]
 
 
@@ -31,6 +36,7 @@ class Stock:
     def __init__(self, node: Node, folder: Path, scale: float, receiver_url: str) -> None:
         self.node, self.folder = node, folder
         self.names: dict[str, object] = {"session": SESSION}  # what an item's braces stand for
+        self.tries = count()  # `{try}`, in an item or a body, makes a name that is new each time
         self._scale, self._receiver_url = scale, receiver_url
         self._random = Random(0)
         self._times = count(time.time_ns() - 600 * SECOND, SECOND // 100)
@@ -38,12 +44,16 @@ class Stock:
     def fill(self) -> None:
         self._configure()
         self._send_traces()
+        self._send_logs()
         self._write_evalsets()
         self._replay_suites()
+        self._hold_a_run()
+        rest.await_idle(self.node)  # or monitors would leave the open traces to their next interval
         self._add_monitors()
         rest.await_idle(self.node)
         self._add_opinions()
         self._await_alerts()
+        self._fail_a_delivery()
 
     def _each(self, size: Size) -> range:
         return range(size.at(self._scale))
@@ -67,11 +77,20 @@ class Stock:
             self._post("/destinations", name=f"destination{number}", url=url, monitors=["monitor0"])
         for number in self._each(Size.KEYS):
             self._post("/keys", name=f"key{number}", role="read")
+        self._post("/keys", name="spare", role="read")
         for number in self._each(Size.EVALUATORS):
             self._post("/evaluators", name=f"judge{number}", **_JUDGE)
         for number in self._each(Size.EDITS):
             self._call("PUT", "/evaluators/judge0", **_JUDGE | {"prompt": f"{_JUDGE['prompt']} Be fair, {number}."})
         self._write("judge", **_JUDGE)
+        self._write("new-judge", name="new{try}", **_JUDGE)
+        self._write("provider", model="openai/gpt-4o-mini", api_base=url, api_key="none")
+        self._write("new-provider", name="new{try}", model="openai/gpt-4o-mini", api_base=url)
+        self._write("endpoint", url=url)
+        self._write("new-endpoint", name="new{try}", url=url)
+        self._write("new-name", name="new{try}")
+        self._write("new-key", name="new{try}", role="read")
+        self._write("key", key=KEY)
 
     def _run(self, session: str | None = None) -> TraceBuilder:
         tools = self._random.sample(_TOOLS, 2)
@@ -94,6 +113,9 @@ class Stock:
             self._write(name, trace_id=turns[-1].id, conversation=True)
             self._write(f"{name}-preview", trace_id=turns[-1].id, level="session")
             (self.folder / f"{name}.pb").write_bytes(self._export(shaped(size, self._scale), "shapes", 2))
+        self._write("draft", trace_id=self.names["calls"], draft=_CODE)
+        self._send([a_run(start=next(self._times)) for _ in range(_RUNS_TO_DRIFT)], "drifted", 1)
+        self._send([a_run(["book"], start=next(self._times)) for _ in range(_RUNS_TO_DRIFT)], "drifted", 2)
         conversations = range(Size.STORED.at(self._scale) // 2 // Size.COMPARED_TURNS.at(self._scale))
         for version in (1, 2):
             sessions = [f"{version}-{number}" for _ in self._each(Size.COMPARED_TURNS) for number in conversations]
@@ -103,10 +125,25 @@ class Stock:
             self._send([self._run() for _ in range(3)], f"service{number}")
         for number in self._each(Size.VERSIONS):
             self._send([self._run() for _ in range(3)], "released", number)
+        self._write("chat", trace_id=self._chats[0].id)
         (self.folder / "many.pb").write_bytes(self._export([self._run() for _ in self._each(Size.IMPORTED)], "old"))
 
+    def _send_logs(self) -> None:
+        (trace,) = shaped(Size.CALLS, self._scale)
+        said = {"eventName": "gen_ai.user.message", "body": {"stringValue": prose(self._random, 200)}}
+        records = [{"traceId": trace.id, "spanId": span.span_id.hex(), **said} for span in trace.spans]
+        logs = {"resourceLogs": [{"scopeLogs": [{"logRecords": records}]}]}
+        self._send([trace], "logged")
+        self.node.http.post("/v1/logs", json=logs).raise_for_status()
+        self._write("logs", **logs)
+        self.names["logged"] = trace.id
+
     def _add_monitors(self) -> None:
-        self._post("/monitors", name="tools", type="past", filter={"service": "chat"}, evaluators=TOOL_RULES)
+        tools = {"filter": {"service": "chat"}, "evaluators": TOOL_RULES}
+        self._post("/monitors", name="tools", type="past", **tools)
+        self._write("new-monitor", name="new{try}", **tools)
+        self._write("past-monitor", name="new{try}", type="past", **tools)
+        self._write("description", description="Edit {try}.")
         levels = ("trace", "agent", "llm", "session")
         uses = [{"evaluator": "token_efficiency", "name": level, "level": level} for level in levels]
         self._post("/monitors", name="levels", start=_LONG_AGO, filter={"service": "shapes"}, evaluators=uses)
@@ -124,6 +161,15 @@ class Stock:
         self._await_run("tools")
         self._write("configuration", **rest.get(self.node, "/export"))
 
+    def _hold_a_run(self) -> None:
+        """A past monitor waits for a trace that is open, so this one is paused before its run can end."""
+        rootless = self._run()
+        del rootless.spans[0]
+        self._send([rootless], "held")
+        self._post("/monitors", name="held", type="past", filter={"service": "held"}, evaluators=TOOL_RULES)
+        self._post("/monitors/held/pause")
+        self.names["held"] = rest.get(self.node, "/monitors/held/runs")["items"][0]["id"]
+
     def _await_run(self, monitor: str) -> None:
         def has_ended() -> bool:
             return rest.get(self.node, f"/monitors/{monitor}/runs", limit=1)["items"][0]["status"] == "succeeded"
@@ -135,10 +181,12 @@ class Stock:
             return {"trace_id": self._random.choice(self._chats).id, "passed": self._random.random() < 0.7}
 
         for _ in self._each(Size.LABELS):
-            self._post("/labels", evaluator="tool_coverage", **opinion())
+            self.names["label"] = self._post("/labels", evaluator="tool_coverage", **opinion())["id"]
         votes = [{"name": "thumbs", "value": 1, "id": str(number), **opinion()} for number in self._each(Size.VOTES)]
         for first in range(0, len(votes), _BATCH):
             self._post("/feedback/batch", items=votes[first : first + _BATCH])
+        self.names["vote"] = rest.get(self.node, "/feedback")["items"][0]["id"]
+        self._write("votes", items=votes[: min(len(votes) // 10, _BATCH)])
         self._write("label", evaluator="tool_coverage", **opinion())
         self._write("vote", **votes[0])
         self._write("trial", params={"required_tools": ["search"]}, limit=500)
@@ -149,6 +197,17 @@ class Stock:
 
         wait_until(lambda: delivered() >= min(self._alerts, 1000), "the alerts to be delivered", 0.5)
         self.names["alert"] = rest.get(self.node, "/alerts", kind="threshold")["items"][0]["id"]
+        wait_until(self._drift, "the drift to be found", 0.5)
+        self.names["drift"] = self._drift()[0]["id"]
+
+    def _drift(self) -> Any:
+        return rest.get(self.node, "/alerts", kind="drift", service="drifted")["items"]
+
+    def _fail_a_delivery(self) -> None:
+        with Receiver(answer(400)) as refusing:
+            self._call("PUT", "/webhooks/webhook0", url=refusing.url, kinds=["threshold"])
+            self.names["delivery"] = self._post("/webhooks/webhook0/test")["id"]
+        self._call("PUT", "/webhooks/webhook0", url=self._receiver_url, kinds=["threshold"])
 
     def _write_evalsets(self) -> None:
         threads = [{"id": f"case{number}", "turns": [_sum(number)]} for number in self._each(Size.CASES)]
@@ -159,6 +218,9 @@ class Stock:
             exported = self.node.http.get("/api/v1/evalsets/cases/export", params={"format": format})
             (self.folder / f"cases.{file}").write_bytes(exported.raise_for_status().content)
         self._write("case", **threads[0])
+        self._write("new-case", **threads[0] | {"id": "new{try}"})
+        self._write("new-evalset", name="new{try}", threads=threads)
+        self._write("review", threads=["case0"])
         port = free_port()
         start = [sys.executable, "-m", "examples.math_tutor", "--serve", str(port)]
         agent = {"start": start, "url": f"http://{LOOPBACK}:{port}/chat"}
@@ -168,16 +230,21 @@ class Stock:
         trials = {"wide": [Size.TRIALS.at(self._scale)], "often": [1 for _ in self._each(Size.SUITE_RUNS)]}
         trials |= {f"suite{number}": [1] for number in self._each(Size.SUITES)}
         runs = [self._begin(suite, size) for suite, sizes in trials.items() for size in sizes]
-        self._send([trace for _, traces in runs for trace in traces], "replayed")
+        self.names["open"], awaited = self._begin("open", Size.TRIALS.at(self._scale))
+        self._send([*awaited, *(trace for _, traces in runs for trace in traces)], "replayed")
+        self._write("replayed", **self._replayed(0, awaited[0]))
         for run_id, traces in runs:
             for number, trace in enumerate(traces):
-                turn = {"case": _sum(number), "sent_at": 0, "replied_at": 0}
-                if self._random.random() < 0.8:
-                    turn["case"] = {"message": turn["case"]["message"], "tool_calls": [{"name": "sumTool"}]}
-                sent = {"session_id": trace.id, "evaluators": _CHECKS, "turns": [turn], "wait": 0}
-                self._post(f"/suite-runs/{run_id}/trials", **sent)
+                self._post(f"/suite-runs/{run_id}/trials", **self._replayed(number, trace))
             self._post(f"/suite-runs/{run_id}/finish")
         self.names |= {"wide": runs[0][0], "often": runs[1][0]}
+
+    def _replayed(self, number: int, trace: TraceBuilder) -> dict[str, Any]:
+        case = _sum(number)
+        if self._random.random() < 0.8:
+            case = {"message": case["message"], "tool_calls": [{"name": "sumTool"}]}
+        turn = {"case": case, "sent_at": 0, "replied_at": 0}
+        return {"session_id": trace.id, "evaluators": _CHECKS, "turns": [turn], "wait": 0}
 
     def _begin(self, suite: str, size: int) -> tuple[int, list[TraceBuilder]]:
         traces = [a_run(start=next(self._times)) for _ in range(size)]

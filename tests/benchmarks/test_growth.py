@@ -13,9 +13,9 @@ def test_every_route_page_and_command_has_an_item_and_a_missing_one_is_named(sql
     openapi = sqlite_rig.http.get("/openapi.json").json()
     actions = [item.action for item in ITEMS]
     assert uncovered(actions, openapi) == []
-    dropped = ("GET /api/v1/keys", "GET /monitors/monitor0", "GET /monitors/feedback", "tracegrade key list")
+    dropped = ("POST /sign-in < key.json", "GET /monitors/monitor0", "GET /monitors/feedback", "tracegrade key list")
     missing = uncovered([action for action in actions if action not in dropped], openapi)
-    assert missing == ["GET /api/v1/keys", "GET /monitors/{name}", "tracegrade key list"]
+    assert missing == ["POST /sign-in", "GET /monitors/{name}", "tracegrade key list"]
 
 
 def test_requests_and_a_command_work_on_a_stocked_server(tmp_path):
