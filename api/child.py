@@ -11,6 +11,7 @@ from contextlib import suppress
 
 from tracegrade.api.lifeline import when_the_parent_goes
 from tracegrade.api.logs import configure_logging
+from tracegrade.api.memory import tune_for_batches
 from tracegrade.api.settings import Settings
 from tracegrade.store.database import Database
 from tracegrade.store.errors import StorageUnavailable
@@ -92,7 +93,7 @@ def _judge(settings: Settings) -> None:
 
 
 def _ready_for_batches() -> threading.Event:
-    _collect_seldom()
+    tune_for_batches()
     stop = threading.Event()
     _stop_with_the_parent(stop.set)
     return stop
@@ -104,7 +105,7 @@ def _until_stopped(work: Callable[[asyncio.Event], Awaitable[None]]) -> None:
         _stop_with_the_parent(lambda: loop.call_soon_threadsafe(stop.set))
         await work(stop)
 
-    _collect_seldom()
+    tune_for_batches()
     asyncio.run(run())
 
 
@@ -116,11 +117,6 @@ def _stop_with_the_parent(stop: Callable[[], object]) -> None:
     when_the_parent_goes(stop_in_time)
 
 
-def _collect_seldom() -> None:
-    gc.freeze()
-    gc.set_threshold(20_000)  # a batch makes many short-lived objects, and next to no cycles
-
-
 _ROLES: dict[str, Callable[[Settings], None]] = {
     "worker": _work,
     "assistant": _assist,
@@ -129,6 +125,7 @@ _ROLES: dict[str, Callable[[Settings], None]] = {
 
 
 def main() -> None:
+    gc.disable()
     # Ctrl-C and a service manager signal the whole group. The server ends us itself, once it has drained.
     for ignored in (signal.SIGINT, signal.SIGTERM):
         signal.signal(ignored, signal.SIG_IGN)

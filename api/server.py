@@ -1,6 +1,5 @@
 """Start everything, and stop it in order."""
 
-import gc
 import logging
 import signal
 import socket
@@ -18,6 +17,7 @@ from tracegrade.api.access.tls import Tls, add_grpc_port, load_tls
 from tracegrade.api.app import build_app, build_probes
 from tracegrade.api.context import Context
 from tracegrade.api.logs import configure_logging
+from tracegrade.api.memory import tune_for_batches
 from tracegrade.api.schema import metadata
 from tracegrade.api.settings import Settings
 from tracegrade.api.supervisor import Supervisor
@@ -93,8 +93,7 @@ async def _serve_as_worker(settings: Settings) -> None:
 
 
 async def _run(server: uvicorn.Server, sockets: list[socket.socket]) -> None:
-    gc.freeze()
-    gc.enable()
+    tune_for_batches()
     await server.serve(sockets)
 
 

@@ -1,10 +1,10 @@
 """Write chunks, and read them back as traces."""
 
 import logging
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain, groupby
 from operator import itemgetter
 from typing import Any
 
@@ -23,6 +23,7 @@ _OVERFULL = f"the trace has grown past {MAX_TRACE_BYTES // MEBIBYTE} MiB"
 # A growing trace is read whole after each arrival. Waiting in proportion to its size keeps that work linear.
 READ_DELAY_PER_BYTE = 50  # nanoseconds
 _KEYS_PER_QUERY = 5000
+_DECODED_TOGETHER = 32  # so that the code that decodes, and then the caller's, stays in the processor's cache
 _BATCH_BYTES = 32 * MEBIBYTE
 
 log = logging.getLogger(__name__)
@@ -38,7 +39,7 @@ class Delivery:
 def store_chunks(database: Database, deliveries: Sequence[Delivery], now: int) -> dict[bytes, str]:
     """Commit the chunks. Returns the traces whose chunks were left out, each with the reason."""
     origins: dict[bytes, str] = {}
-    added: Counter[bytes] = Counter()
+    added: dict[bytes, int] = defaultdict(int)
     for delivery in deliveries:
         for chunk in delivery.chunks:
             origins.setdefault(chunk.trace_id, delivery.origin)
@@ -84,22 +85,30 @@ class TraceLoader:
         self._session_attributes = tuple(session_attributes)
 
     def load(self, connection: Connection, keys: Collection[int]) -> Iterator[tuple[int, Trace]]:
-        """Fetches now, and decodes one trace at a time later. A trace with only log records so far is left out."""
-        return self._decode(_chunks_of(connection, keys))
+        """Fetches now, and decodes a few traces at a time later. A trace with only log records so far is left out."""
+        return self._decode(_chunks_by_trace(connection, keys))
 
-    def _decode(self, rows: Sequence[Any]) -> Iterator[tuple[int, Trace]]:
+    def load_in_any_order(self, connection: Connection, keys: Collection[int]) -> Iterator[tuple[int, Trace]]:
+        """Traces of one size tend to be of one shape, and a processor is a tenth quicker at like after like."""
+        return self._decode(sorted(_chunks_by_trace(connection, keys), key=lambda rows: rows[0][-1]))
+
+    def _decode(self, stored: Sequence[Sequence[Any]]) -> Iterator[tuple[int, Trace]]:
         decompress = zstandard.ZstdDecompressor().decompress
-        for (key, trace_id), group in groupby(rows, itemgetter(0, 1)):
-            spans: list[bytes] = []
-            logs: list[bytes] = []
-            try:
-                for _, _, is_logs, payload in group:
-                    (logs if is_logs else spans).append(decompress(payload))
-                trace = self._read(key, spans, logs) if spans else None
-            except Exception:
-                trace = stand_in(trace_id.hex())
-            if trace:
-                yield key, trace
+        for start in range(0, len(stored), _DECODED_TOGETHER):
+            decoded = []
+            for rows in stored[start : start + _DECODED_TOGETHER]:
+                key, trace_id, *_ = rows[0]
+                spans: list[bytes] = []
+                logs: list[bytes] = []
+                try:
+                    for _, _, is_logs, payload, _ in rows:
+                        (logs if is_logs else spans).append(decompress(payload))
+                    trace = self._read(key, spans, logs) if spans else None
+                except Exception:
+                    trace = stand_in(trace_id.hex())
+                if trace:
+                    decoded.append((key, trace))
+            yield from decoded
 
     def _read(self, key: int, spans: list[bytes], logs: list[bytes]) -> Trace:
         try:
@@ -113,15 +122,15 @@ class TraceLoader:
 
     def load_as_one(self, connection: Connection, keys: Sequence[int]) -> Trace:
         """For an agent that makes several traces of one turn. At least one must have a span."""
-        rows = _chunks_of(connection, keys)
-        return next(self._decode([(*rows[0][:2], *row[2:]) for row in rows]))[1]
+        return next(self._decode([list(chain(*_chunks_by_trace(connection, keys)))]))[1]
 
 
-def _chunks_of(connection: Connection, keys: Collection[int]) -> Sequence[Any]:
+def _chunks_by_trace(connection: Connection, keys: Collection[int]) -> list[list[Any]]:
     trace_id = select(traces.c.trace_id).where(traces.c.key == chunks.c.trace_key).scalar_subquery()
-    query = select(chunks.c.trace_key, trace_id, chunks.c.is_logs, chunks.c.payload)
+    query = select(chunks.c.trace_key, trace_id, chunks.c.is_logs, chunks.c.payload, size_of(chunks.c.trace_key))
     query = query.where(one_of(chunks.c.trace_key, keys))
-    return connection.execute(query.order_by(chunks.c.trace_key, chunks.c.id)).all()
+    rows = connection.execute(query.order_by(chunks.c.trace_key, chunks.c.id)).all()
+    return [list(own) for _, own in groupby(rows, itemgetter(0))]
 
 
 def size_of(trace_key: ColumnElement[int]) -> Label[int]:

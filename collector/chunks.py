@@ -1,6 +1,6 @@
 """Split an export into chunks. A chunk is one trace's records from one request, as compressed OTLP protobuf."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -50,31 +50,33 @@ def split_export(
     mask: Masker = masked,
 ) -> SplitExport:
     """Check ids, mask credentials and group by trace. `max_bytes` bounds the chunks before compression."""
+    is_traces = signal is Signal.TRACES
     try:
         # The envelope hands out each record's own bytes. The full parse proves that what is stored can be read.
         envelope = Envelope.FromString(body)
         _check_counts(envelope)
-        export = (TracesData if signal is Signal.TRACES else LogsData).FromString(body)
+        export = (TracesData if is_traces else LogsData).FromString(body)
     except DecodeError as error:
         raise Malformed(f"The body is not an OTLP export of {signal.value}: {error}") from None
     split = SplitExport()
     pieces: dict[bytes, list[bytes]] = {}
-    counts: Counter[bytes] = Counter()
-    weights: dict[bytes, int] = {}
-    events: Counter[bytes] = Counter()
+    counts: dict[bytes, int] = defaultdict(int)
+    weights: dict[bytes, int] = defaultdict(int)
+    events: dict[bytes, int] = defaultdict(int)
     other_service = f"the key is only for the service.name {only_service!r}"
     for raw_resource, is_allowed, scope, raw_scope, records in _scopes(export, envelope, only_service, mask):
         raw_scope.scope = mask(scope, raw_scope.scope)
-        groups: dict[bytes, list[bytes]] = {}
+        groups: dict[bytes, list[bytes]] = defaultdict(list)
         for record, raw in zip(records, raw_scope.spans, strict=True):
-            if signal is Signal.LOGS and not _is_kept(record):
+            if not (is_traces or _is_kept(record)):
                 continue
-            if fault := _id_fault(record, signal) if is_allowed else other_service:
+            trace_id = record.trace_id
+            if fault := _id_fault(trace_id, record, is_traces) if is_allowed else other_service:
                 split.rejected[fault] += 1
             else:
-                groups.setdefault(record.trace_id, []).append(mask(record, raw))
-                if signal is Signal.TRACES and (count := len(record.events) + len(record.links)):
-                    events[record.trace_id] += count
+                groups[trace_id].append(mask(record, raw))
+                if is_traces and (count := len(record.events) + len(record.links)):
+                    events[trace_id] += count
         for trace_id, group in groups.items():
             encoded = enclose(raw_resource, raw_scope, group)
             if (max_bytes := max_bytes - (weight := weigh(encoded))) < 0:
@@ -82,12 +84,12 @@ def split_export(
             # Protobuf messages laid end to end are one message.
             pieces.setdefault(trace_id, []).append(encoded)
             counts[trace_id] += len(group)
-            weights[trace_id] = weights.get(trace_id, 0) + weight
+            weights[trace_id] += weight
     if not pieces and other_service in split.rejected:
         raise Forbidden(f"Nothing was stored, because {other_service}.")
     compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
     for trace_id, parts in pieces.items():
-        size = max(weights[trace_id], counts[trace_id] * _RECORD_BYTES + events.get(trace_id, 0) * _EVENT_BYTES)
+        size = max(weights[trace_id], counts[trace_id] * _RECORD_BYTES + events[trace_id] * _EVENT_BYTES)
         split.chunks.append(Chunk(trace_id, counts[trace_id], size, compress(b"".join(parts))))
     return split
 
@@ -126,11 +128,11 @@ def _is_kept(record: LogRecord) -> bool:
     return is_content_record(record.event_name or next(named, ""))
 
 
-def _id_fault(record: Any, signal: Signal) -> str | None:
-    if len(trace_id := record.trace_id) != 16 or trace_id == _NO_TRACE:
+def _id_fault(trace_id: bytes, record: Any, is_span: bool) -> str | None:
+    if len(trace_id) != 16 or trace_id == _NO_TRACE:
         return _BAD_TRACE_ID
     if len(span_id := record.span_id) != 8 or span_id == _NO_SPAN:
         return _BAD_SPAN_ID
-    if signal is Signal.TRACES and len(record.parent_span_id) not in (0, 8):
+    if is_span and len(record.parent_span_id) not in (0, 8):
         return _BAD_PARENT_ID
     return None

@@ -37,11 +37,11 @@ def index_batch(
             return 0
         sizes = {key: size for key, size, _ in due}
         heard = {key: heard_at for key, _, heard_at in due}
-        loaded = loader.load(connection, sizes)
+        loaded = loader.load_in_any_order(connection, sizes)
     read = {key: summarise(trace, heard[key]) for key, trace in loaded}
     with database.write() as connection:
         waiting = _mark_read(connection, sizes, now)
-        _store(connection, {key: summary for key, summary in read.items() if key in waiting}, heard)
+        _store(connection, {key: read[key] for key in sorted(waiting & read.keys())}, heard)
     return len(due)
 
 

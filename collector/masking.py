@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 
+import stringzilla
 from ahocorasick_rs import BytesAhoCorasick, MatchKind
 from google.protobuf.message import Message
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
@@ -17,6 +18,7 @@ _HINTS = BytesAhoCorasick(
     [b"authorization", b"cookie", b"gen_ai.auth.", b"api-key", b"api_key", b"apikey", b"bearer "],
     matchkind=MatchKind.LeftmostFirst,
 )
+_LOWER_CASE = bytes(range(256)).lower()  # `bytes.lower` itself would take three times as long as the search
 KEY_END = 200
 _WINDOW = 256 * 1024  # each hit is an object, so a long text is searched a window at a time
 _LONGEST_HINT = len(b"authorization")
@@ -60,7 +62,7 @@ def masked(message: Message, encoded: bytes) -> bytes:
 
 
 def _hints(data: bytes) -> list[tuple[int, int, int]]:
-    return _HINTS.find_matches_as_indexes(data.lower())
+    return _HINTS.find_matches_as_indexes(stringzilla.translate(data, _LOWER_CASE))
 
 
 def _hint_starts(data: bytes) -> Iterator[int]:

@@ -56,7 +56,7 @@ def score_batches(
     batches = [batch for run in waiting if (batch := quarantine.attempt(f"Run {run.id}", _take, database, run))]
     if with_rules := [batch for batch in batches if any(isinstance(check, RuleCheck) for check, _ in batch.checks)]:
         with database.read() as connection:
-            loaded = loader.load(connection, {key for batch in with_rules for key in batch.subjects})
+            loaded = loader.load_in_any_order(connection, {key for batch in with_rules for key in batch.subjects})
         for key, trace in loaded:
             for batch in with_rules:
                 if key in batch.subjects:

@@ -31,7 +31,7 @@ class Tracegrade(Scoring):
     name = "tracegrade"
     spans: ClassVar = {
         "small": 300_000,
-        "large": 120_000,
+        "large": 240_000,
         "json": 100_000,
         "single": 100_000,
         "judge": 70_000,

@@ -56,6 +56,10 @@ def test_a_server_that_cannot_start_says_why_in_one_line(tmp_path):
         assert "secret" not in line
 
 
+def test_either_option_asks_for_help():
+    assert tracegrade("serve", "-h").stdout == tracegrade("serve", "--help").stdout != ""
+
+
 def test_heavy_libraries_load_only_where_they_are_used():
     def loaded(module):
         script = f"import sys, {module}; print(*sys.modules)"

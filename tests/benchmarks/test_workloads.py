@@ -5,6 +5,7 @@ from functools import partial
 
 import pytest
 
+from benchmarks import REPOSITORY
 from benchmarks.measures import request_bodies
 from benchmarks.senders import JSON, PROTOBUF, grpc_sender, http_sender, send_all
 from benchmarks.waiting import Failure
@@ -13,6 +14,7 @@ from benchmarks.workloads.otlp import Export, spans_of, strings_of
 from benchmarks.workloads.template import Template
 from benchmarks.workloads.workload import build
 from tests.support.server import Server, eventually
+from tracegrade.collector.model import Trace
 
 NOW = time.time_ns()
 SPANS, TRACES = 840, 131  # in one copy of every recording
@@ -99,3 +101,23 @@ def test_tracegrade_reads_every_copy_as_it_reads_the_recordings_but_with_other_t
     for field in ("input", "output", "session_id"):
         values = [{row[field] for row in rows} - {None} for rows in (recorded.values(), *copied)]
         assert len(set().union(*values)) >= 0.98 * sum(map(len, values))  # two very short texts can be alike
+
+
+def read_copies(found, copies):
+    templates = list(map(Template, found))
+    spans = copies * sum(1 for source in found for _ in spans_of(source.export))
+    return [Trace([copy.body]) for copy in build(templates, spans, 1, NOW).copies]
+
+
+def test_copies_of_a_replayed_file_say_different_things_in_the_same_shape():
+    first, second = read_copies(sources.from_file(REPOSITORY / "tests/recordings/strands/multi_step.pb"), 2)
+    assert first.input != second.input
+    assert [call.name for call in first.tool_calls] == [call.name for call in second.tool_calls] != []
+
+
+def test_labelled_copies_give_each_filter_something_to_find():
+    traces = read_copies(sources.labelled(sources.small()[:3], version="1.7"), 2)
+    assert {trace.version for trace in traces} == {"1.7"}
+    assert {trace.environment for trace in traces} == {"production", "staging"}
+    assert {trace.attributes["tenant"] for trace in traces} == {"t0", "t1", "t2"}
+    assert len({trace.user_id for trace in traces}) == len(traces)

@@ -94,6 +94,7 @@ def test_imports_count_and_replays_do_not(rig):
 def test_time_ranges_need_no_version(rig):
     release(rig, None, runs(15) + runs(15, 100, tools=[]))
     assert (compared(rig)["verdict"], compared(rig)["baseline"]) == ("too_little_data", None)
+    assert "in the environment 'prod'" in compared(rig, environment="prod")["explanation"]
     assert compared(rig, candidate_since=at(100))["verdict"] == "worse"
     found = compared(rig, baseline_since=at(1), baseline_until=at(5), candidate_since=at(5), candidate_until=at(15))
     assert (found["baseline"]["runs"], found["candidate"]["runs"]) == (4, 10)

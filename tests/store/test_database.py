@@ -65,3 +65,11 @@ def test_an_unusable_url_is_refused_without_being_repeated(url):
     with pytest.raises(Invalid, match="postgresql://USER") as refusal:
         Database(url)
     assert "secret" not in str(refusal.value)
+
+
+def test_a_user_who_may_not_make_tables_is_told_what_to_grant(new_postgres_database):
+    with closing(Database(new_postgres_database())) as owned, owned.write() as connection:
+        connection.exec_driver_sql(f"CREATE ROLE guest_{owned.url.database} LOGIN")
+    guest = owned.url.set(username=f"guest_{owned.url.database}").render_as_string()
+    with closing(Database(guest)) as database, pytest.raises(StorageUnavailable, match=r"permission denied.*owner"):
+        migrate(database, metadata, VAULT)
