@@ -6,9 +6,9 @@ from starlette.types import ASGIApp
 from tracegrade import __version__
 from tracegrade.api.access.gate import Gate
 from tracegrade.api.access.http import DECLARED_KEY, guard_every_route
+from tracegrade.api.body_limit import BodyLimit
 from tracegrade.api.context import Context
 from tracegrade.api.dashboard.site import add_dashboard
-from tracegrade.api.guards import BodyLimit
 from tracegrade.api.problems import MEDIA_TYPE, Problem, answer_errors_as_problems
 from tracegrade.api.routes import (
     alerts,

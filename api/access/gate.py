@@ -8,8 +8,8 @@ from ipaddress import ip_address
 from tracegrade.api.access.credentials import offered_cookie, offered_keys
 from tracegrade.api.access.keyring import Keyring
 from tracegrade.api.access.keys import Caller
+from tracegrade.api.access.origins import is_cross_site, is_local_host
 from tracegrade.api.access.roles import Role, covers, roles_covering
-from tracegrade.api.guards import is_cross_site, is_local_host
 from tracegrade.collector.otlp.signals import Forbidden, Unauthenticated, Unavailable
 from tracegrade.store.database import Database
 from tracegrade.store.errors import StorageUnavailable
