@@ -71,6 +71,11 @@ def select_monitors(connection: Connection, *conditions: ColumnElement[bool], lo
     return [monitor_from(row) for row in rows]
 
 
+def lock_monitors(connection: Connection, *conditions: ColumnElement[bool]) -> None:
+    """The lock of `select_monitors`, without the work of reading their definitions."""
+    connection.execute(select(monitors.c.id).where(*conditions).order_by(monitors.c.id).with_for_update(key_share=True))
+
+
 def monitor_from(row: Any) -> Monitor:
     stored = {column.name: row._mapping[column] for column in monitors.c}
     stored["definition"] = MonitorDefinition.model_validate(row.definition)
@@ -93,7 +98,7 @@ def update_monitor(connection: Connection, monitor: Monitor, **values: Any) -> N
 
 def retry_failed_now(connection: Connection, monitor_ids: Collection[int]) -> None:
     """An edit, or the end of an outage, may be the mend that failed judgements await."""
-    select_monitors(connection, one_of(monitors.c.id, monitor_ids), lock=True)
+    lock_monitors(connection, one_of(monitors.c.id, monitor_ids))
     queue = pending_judgements.c
     waiting = (one_of(queue.monitor_id, monitor_ids), queue.stage >= Stage.FAILED, queue.due_at > 0)
     connection.execute(pending_judgements.update().where(*waiting).values(due_at=0))

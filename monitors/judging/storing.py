@@ -8,7 +8,7 @@ from sqlalchemy import Connection, bindparam, select
 
 from tracegrade.evaluators.outcomes import Failure, Outcome
 from tracegrade.monitors.judging.queue import Judgement
-from tracegrade.monitors.monitor import select_monitors
+from tracegrade.monitors.monitor import lock_monitors
 from tracegrade.monitors.result import ResultRow, result_row
 from tracegrade.monitors.result_store import lock_revisions, replace_results
 from tracegrade.monitors.runs import recounted, update_run
@@ -32,9 +32,7 @@ class Finished:
 
 
 def store_judgements(connection: Connection, finished: Sequence[Finished], now: int) -> list[None]:
-    select_monitors(
-        connection, one_of(monitors.c.id, {each.judgement.pending.monitor_id for each in finished}), lock=True
-    )
+    lock_monitors(connection, one_of(monitors.c.id, {each.judgement.pending.monitor_id for each in finished}))
     ids = [each.judgement.pending.id for each in finished]
     queued = set(map(tuple, connection.execute(select(_QUEUE.id, _QUEUE.attempts).where(one_of(_QUEUE.id, ids)))))
     # The others were cancelled, or superseded by a later run.

@@ -12,7 +12,7 @@ from tracegrade.collector.tables import services, summaries, trace_tags, traffic
 from tracegrade.collector.tags import tag
 from tracegrade.collector.traffic import take_out_of_traffic
 from tracegrade.monitors.feedback.tables import feedback
-from tracegrade.monitors.monitor import select_monitors
+from tracegrade.monitors.monitor import lock_monitors
 from tracegrade.monitors.result_store import replace_results
 from tracegrade.monitors.retention.erased import Erased, Gap
 from tracegrade.monitors.retention.tables import erasures
@@ -27,7 +27,7 @@ _QUEUE = pending_judgements.c
 def erase_batch(database: Database, keys: Collection[int], now: int) -> Erased:
     forget_verdicts(database, keys)
     with database.write() as connection:
-        select_monitors(connection, lock=True)
+        lock_monitors(connection)
         found, listed = lock_traces(connection, keys)
         gaps = [
             Gap(row.conversation, tag("session_id", str(listing_of(row).session_id)), row.start_time, now)

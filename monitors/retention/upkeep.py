@@ -8,7 +8,7 @@ from itertools import islice
 from sqlalchemy import func, select
 
 from tracegrade.collector.deletion import delete_traces, lock_traces, oldest_traces
-from tracegrade.monitors.monitor import select_monitors
+from tracegrade.monitors.monitor import lock_monitors
 from tracegrade.monitors.retention.logs import expire_logs
 from tracegrade.monitors.retention.requests import clear_again
 from tracegrade.monitors.retention.size import excess_over
@@ -71,7 +71,7 @@ class Upkeep:
                 if not (keys := oldest_traces(connection, before, up_to_key)):
                     break
             with database.write() as connection:
-                select_monitors(connection, lock=True)
+                lock_monitors(connection)
                 delete_traces(connection, keys, lock_traces(connection, keys)[1])
             self._has_expired_words = True
             yield
