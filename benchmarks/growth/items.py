@@ -53,7 +53,7 @@ _TABLE = [
         tracegrade reindex
         tracegrade backup backup{try}.db --data-dir data
     """),
-    (Size.STORED, FLAT, "POST /api/v1/reindex"),
+    (Size.CALLS, LINEAR, "POST /api/v1/reindex"),  # the first batch holds the large traces
     (Size.CASES, FLAT, """
         GET /api/v1/evalsets/cases/threads
         GET /api/v1/evalsets/cases/threads/case0

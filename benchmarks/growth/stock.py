@@ -192,10 +192,12 @@ class Stock:
         self._write("trial", params={"required_tools": ["search"]}, limit=500)
 
     def _await_alerts(self) -> None:
-        def delivered() -> int:
-            return sum(each["state"] == "delivered" for each in rest.items(self.node, "/webhooks/webhook0/deliveries"))
+        def are_delivered() -> bool:
+            fired = sum(each["kind"] == "threshold" for each in rest.items(self.node, "/alerts"))
+            states = {each["state"] for each in rest.items(self.node, "/webhooks/webhook0/deliveries")}
+            return fired >= self._alerts and states == {"delivered"}
 
-        wait_until(lambda: delivered() >= min(self._alerts, 1000), "the alerts to be delivered", 0.5)
+        wait_until(are_delivered, "the alerts to be delivered", 0.5)
         self.names["alert"] = rest.get(self.node, "/alerts", kind="threshold")["items"][0]["id"]
         wait_until(self._drift, "the drift to be found", 0.5)
         self.names["drift"] = self._drift()[0]["id"]
