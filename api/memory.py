@@ -2,7 +2,7 @@
 
 import gc
 
-_BLOCK_BYTES = 16 * 1024 * 1024
+_BLOCK_BYTES = 31 * 1024 * 1024
 
 
 def tune_for_batches() -> None:

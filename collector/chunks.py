@@ -12,7 +12,8 @@ from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from tracegrade.collector.masking import Masker, masked
 from tracegrade.collector.model import is_content_record
-from tracegrade.collector.otlp.schemas import Envelope, enclose
+from tracegrade.collector.otlp.enclosing import enclose
+from tracegrade.collector.otlp.schemas import Envelope
 from tracegrade.collector.otlp.signals import Forbidden, Malformed, Signal, TooLarge
 
 MAX_RECORDS = 500_000

@@ -12,8 +12,9 @@ from google.protobuf.message import DecodeError
 from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
+from tracegrade.collector.otlp.enclosing import enclose
 from tracegrade.collector.otlp.json_encoding import json_to_protobuf
-from tracegrade.collector.otlp.schemas import Envelope, enclose
+from tracegrade.collector.otlp.schemas import Envelope
 from tracegrade.collector.otlp.signals import MEBIBYTE, Malformed, Signal
 
 _REQUEST_BYTES = 4 * MEBIBYTE

@@ -4,7 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from google.protobuf import descriptor_pool, message_factory
-from google.protobuf.descriptor_pb2 import DescriptorProto, FieldDescriptorProto, FileDescriptorProto
+from google.protobuf.descriptor_pb2 import (
+    EDITION_2023,
+    DescriptorProto,
+    FeatureSet,
+    FieldDescriptorProto,
+    FileDescriptorProto,
+)
 from opentelemetry.proto.common.v1 import common_pb2
 from opentelemetry.proto.logs.v1 import logs_pb2
 from opentelemetry.proto.resource.v1 import resource_pb2
@@ -13,7 +19,7 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 _Edit = Callable[[DescriptorProto, str], None]
 
 
-def _variant(*edits: _Edit) -> tuple[Any, Any, Any]:
+def _variant(*edits: _Edit, checks_text: bool = True) -> tuple[Any, Any, Any]:
     """TracesData and LogsData (on the wire, the export requests) and Resource, with every message edited."""
 
     def visit(message: DescriptorProto, scope: str) -> None:
@@ -27,6 +33,9 @@ def _variant(*edits: _Edit) -> tuple[Any, Any, Any]:
         file = FileDescriptorProto.FromString(module.DESCRIPTOR.serialized_pb)
         for message in file.message_type:
             visit(message, f".{file.package}")
+        if not checks_text:
+            file.syntax, file.edition = "editions", EDITION_2023
+            file.options.features.CopyFrom(FeatureSet(field_presence="IMPLICIT", utf8_validation="NONE"))
         pool.Add(file)
     traces, logs, resource = (
         message_factory.GetMessageClass(pool.FindMessageTypeByName(root.DESCRIPTOR.full_name))
@@ -65,15 +74,8 @@ def _as_bytes(*names: str) -> _Edit:
     return edit
 
 
-MappedTraces, MappedLogs, MappedResource = _variant(_attributes_as_maps, _as_bytes("resource"))
+# For what is stored, whose text was found to be UTF-8 when it arrived.
+MappedTraces, MappedLogs, MappedResource = _variant(_attributes_as_maps, _as_bytes("resource"), checks_text=False)
 JsonTraces, JsonLogs, _ = _variant(_json_field_names)
 # Logs nest as traces do, under the same field numbers, so this one shape regroups both.
 Envelope, _, _ = _variant(_as_bytes("resource", "scope", "spans"))
-
-
-def enclose(resource: Any, scope: Any, records: list[bytes]) -> bytes:
-    """An export of just these records, under the resource and scope of an `Envelope`."""
-    export = Envelope()
-    holder = export.resource_spans.add(resource=resource.resource, schema_url=resource.schema_url)
-    holder.scope_spans.add(scope=scope.scope, schema_url=scope.schema_url, spans=records)
-    return bytes(export.SerializeToString())
