@@ -21,7 +21,7 @@ from benchmarks.products.peer import Peer
 from benchmarks.products.phoenix import Phoenix
 from benchmarks.products.tracegrade import Tracegrade, TracegradeOnPostgres
 from benchmarks.report import print_report, ratios_with_goals
-from benchmarks.runner import Runner
+from benchmarks.runner import Runner, with_medians
 from benchmarks.workloads import sources
 
 PRODUCTS = {product.name: product for product in (Tracegrade, TracegradeOnPostgres, MLflow, Phoenix)}
@@ -39,6 +39,9 @@ def main(
     ] = None,
     scale: Annotated[float, typer.Option(min=0.001, help="Multiplies the spans that Tracegrade is sent.")] = 1,
     peer_scale: Annotated[float, typer.Option(min=0.001, help="Multiplies the spans that the peers are sent.")] = 1,
+    rounds: Annotated[
+        int, typer.Option(min=1, help="How often the products take turns at `http`, whose median is given.")
+    ] = 3,
     seed: int = 1,
     json_path: Annotated[
         Path | None, typer.Option("--json", dir_okay=False, help="Also write the figures, hardware and versions here.")
@@ -65,8 +68,9 @@ def main(
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped too
 
     machine = describe_machine()
-    runners = (Runner(product, originals, peer_scale if product.name in peers else scale, seed) for product in chosen)
-    results = [result for runner in runners for result in runner.run(wanted)]
+    runners = [Runner(product, originals, peer_scale if product.name in peers else scale, seed) for product in chosen]
+    turns = [wanted, *[{"http"}.intersection(wanted)] * (rounds - 1)]
+    results = list(with_medians(result for turn in turns for runner in runners for result in runner.run(turn)))
 
     print_report(results, versions, peers)
     if chart_path:

@@ -62,6 +62,10 @@ def _notes(results: Sequence[Result]) -> Iterator[str]:
                 f"{sent['protobuf_bytes'] / sent['spans'] / 1000:.1f} KB, {sent['traces']:,} traces, "
                 f"{sent['requests']:,} requests."
             )
+    for result in results:
+        if result.rounds:
+            values = ", ".join(f"{value:,.0f}" for value in result.rounds)
+            yield f"Rounds of {result.product}, {result.workload}, {result.figure}: {values}."
     yield from (
         f"n/a for {r.product}, {r.figure}: {r.lacking}." for r in results if r.lacking and r.figure not in ONLY_OURS
     )

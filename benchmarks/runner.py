@@ -2,9 +2,10 @@
 
 import sys
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from operator import attrgetter
 from statistics import median
 
 from benchmarks.figures import ON_AN_EMPTY_STORE, Trial, plan
@@ -16,6 +17,7 @@ from benchmarks.waiting import wait_until
 from benchmarks.workloads.sources import Source
 from benchmarks.workloads.template import Template
 from benchmarks.workloads.workload import build
+from tracegrade.store.bulk import grouped
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,17 @@ class Result:
     lacking: str | None = None
     failure: str | None = None
     sent: dict[str, int] | None = None
+    rounds: tuple[float, ...] = ()  # if the value is their median
+
+
+def with_medians(results: Iterable[Result]) -> Iterator[Result]:
+    """One result for each figure that was taken several times. One failure fails it."""
+    for first, *others in grouped(results, attrgetter("product", "figure", "workload")).values():
+        if others and (values := tuple(each.value for each in (first, *others) if each.value is not None)):
+            failed = next((each for each in (first, *others) if each.failure), None)
+            yield failed or replace(first, value=median(values), rounds=values)
+        else:
+            yield first
 
 
 @dataclass
@@ -39,9 +52,11 @@ class Runner:
     seed: int
     _empty_store: dict[str, list[float]] = field(default_factory=lambda: {figure: [] for figure in ON_AN_EMPTY_STORE})
 
+    def __post_init__(self) -> None:
+        self.product.log().write_text("")
+
     def run(self, figures: Collection[str]) -> Iterator[Result]:
         name, lacks = self.product.name, self.product.lacks
-        self.product.log().write_text("")
         for trial in plan(figures, list(self.sources)):
             yield from (Result(name, f, trial.workload, lacking=lacks[f]) for f in trial.figures if f in lacks)
             if possible := tuple(figure for figure in trial.figures if figure not in lacks):

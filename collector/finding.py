@@ -10,7 +10,9 @@ from tracegrade.collector.tables import NOT_LIVE, summaries, trace_tags, traces
 from tracegrade.collector.text_search import keys_with_words
 from tracegrade.store.times import Bounds, TimeRange, overlap
 
-_FEW = 2000  # so many are sorted in less time than it takes to look for them in an index that is in order
+# So many are sorted in less time than it takes to look for them in an index that is in order.
+_FEW = 2000
+_FEW_WITHOUT_TIMES = 500  # the time of each has to be looked up
 _REACH = (
     select(trace_tags.c.start_time)
     .where(trace_tags.c.tag == bindparam("tag"), trace_tags.c.start_time.between(bindparam("low"), bindparam("high")))
@@ -70,4 +72,4 @@ def _reach(connection: Connection, tag: int, bounds: Bounds) -> int:
 
 
 def _are_few(connection: Connection, keys: Select[*tuple[Any, ...]]) -> bool:
-    return connection.scalar(keys.offset(_FEW).limit(1)) is None
+    return connection.scalar(keys.offset(_FEW_WITHOUT_TIMES).limit(1)) is None

@@ -16,6 +16,7 @@ from opentelemetry.proto.logs.v1 import logs_pb2
 from opentelemetry.proto.resource.v1 import resource_pb2
 from opentelemetry.proto.trace.v1 import trace_pb2
 
+_UNCHECKED = FeatureSet(field_presence=FeatureSet.IMPLICIT, utf8_validation=FeatureSet.NONE)  # otherwise as proto3
 _Edit = Callable[[DescriptorProto, str], None]
 
 
@@ -35,7 +36,7 @@ def _variant(*edits: _Edit, checks_text: bool = True) -> tuple[Any, Any, Any]:
             visit(message, f".{file.package}")
         if not checks_text:
             file.syntax, file.edition = "editions", EDITION_2023
-            file.options.features.CopyFrom(FeatureSet(field_presence="IMPLICIT", utf8_validation="NONE"))
+            file.options.features.CopyFrom(_UNCHECKED)
         pool.Add(file)
     traces, logs, resource = (
         message_factory.GetMessageClass(pool.FindMessageTypeByName(root.DESCRIPTOR.full_name))

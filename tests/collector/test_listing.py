@@ -11,6 +11,7 @@ def found(rig, **query):
 @pytest.mark.parametrize("few", [0, 1, 100])
 def test_each_filter_finds_its_traces(rig, monkeypatch, few):
     monkeypatch.setattr(finding, "_FEW", few)
+    monkeypatch.setattr(finding, "_FEW_WITHOUT_TIMES", few)
     monkeypatch.setattr(text_search, "_SMALLEST_SLICE", 2)
     attributes = {"session.id": "chat-1", "user.id": "u-7", "intent": "refund", "vip": True, "tier": 2}
     refund = a_run(["refund_policy"], question="Refund my Café order, see shop.example/a-17", attributes=attributes)

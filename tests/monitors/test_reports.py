@@ -75,6 +75,7 @@ def every_page(rig, path, **query):
 @pytest.mark.parametrize("few", [3, 1000])
 def test_filtered_pages_hold_each_match_once_and_in_order_across_days(rig, monkeypatch, few):
     monkeypatch.setattr(finding, "_FEW", few)
+    monkeypatch.setattr(finding, "_FEW_WITHOUT_TIMES", few)
     dice = random.Random(few)
     rig.monitor()
     starts = sorted(EPOCH - dice.choice([0, 1, 2, 23, 24, 75]) * 3600 * SECOND + n * 31 * SECOND for n in range(80))
