@@ -10,7 +10,7 @@ from tracegrade.store.bulk import delete_where_in, insert_rows
 from tracegrade.store.database import Database
 from tracegrade.store.times import SECOND
 
-_BATCH = 2000
+_BATCH = 10_000  # more than the worker and its assistant can read between two of these
 
 
 @dataclass(frozen=True, slots=True)

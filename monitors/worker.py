@@ -25,6 +25,7 @@ from tracegrade.store.times import SECOND
 _BETWEEN_ALERT_CHECKS = 2 * SECOND
 _MOST_BETWEEN_ALERT_CHECKS = 30 * SECOND
 _REST_FOR_WORK = 20  # so that hundreds of alert rules take only a twentieth of the worker's time
+_SCORING_BATCHES_WHEN_BUSY = 4  # to one of reading, which the assistant can take over
 _IDLE_SECONDS = 0.1
 _AFTER_A_FAULT_SECONDS = 1
 
@@ -67,10 +68,13 @@ class Worker:
             schedule.close()
 
     def step(self, due_monitors: Callable[[], Iterable[int]]) -> bool:
-        """One batch of each kind of work. Returns whether there was any."""
+        """A little of each kind of work. Returns whether there was any."""
         indexed, settled = self.index(), self.settle()
         self.tick(due_monitors())
-        return any((indexed, settled, self.score(), self.do_chores()))
+        scored = 0
+        while scored < (_SCORING_BATCHES_WHEN_BUSY if indexed else 1) and self.score():
+            scored += 1
+        return any((indexed, settled, scored, self.do_chores()))
 
     def index(self, lane: int | None = None) -> int | None:
         return self._quarantine.attempt(

@@ -169,6 +169,17 @@ def test_a_run_goes_in_batches_that_survive_a_restart_and_can_be_cancelled(rig, 
     assert "already finished" in post(rig, f"runs/{again['id']}/cancel", 409)["detail"]
 
 
+def test_while_spans_arrive_scoring_takes_more_turns_than_reading_but_not_all(rig, monkeypatch):
+    monkeypatch.setattr(scoring, "_BATCH", 2)
+    rig.settle(*(a_run() for _ in range(11)))
+    rig.monitor(type="past")
+    rig.send(a_run().export())
+    rig.now += SECOND
+    rig.worker.step(list)
+    assert runs(rig, "progress") == [({"done": 8, "total": 11},)]
+    assert len(rig.get("/traces")["items"]) == 12
+
+
 @pytest.mark.parametrize("kind", ["past", "future"])
 def test_a_late_span_replaces_the_results_as_a_set(rig, kind):
     trace = TraceBuilder()
