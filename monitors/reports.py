@@ -10,10 +10,10 @@ from sqlalchemy import Connection
 
 from tracegrade.monitors.monitor import Monitor, monitor_named
 from tracegrade.monitors.tally import Tally, tally
-from tracegrade.monitors.totals import SCORE_UNITS, Total, bucket_starts, sum_totals, time_span
+from tracegrade.monitors.totals import SCORE_UNITS, Total, page_of_buckets, sum_totals, time_span
 from tracegrade.store.bulk import grouped
 from tracegrade.store.paging import Page, PageRequest
-from tracegrade.store.times import BUCKET_SECONDS, SECOND, BucketSize, TimeRange, Timestamp, overlap
+from tracegrade.store.times import BUCKET_SECONDS, SECOND, BucketSize, TimeRange, Timestamp
 
 _MOST_BUCKETS_BY_DEFAULT = 360
 _Z = NormalDist().inv_cdf(0.975)
@@ -72,13 +72,10 @@ def time_series(connection: Connection, name: str, request: SeriesRequest) -> Se
         seconds = time_span(connection, monitor.id, bounds) / SECOND / _MOST_BUCKETS_BY_DEFAULT
         size = next((size for size, length in BUCKET_SECONDS.items() if seconds < length), "day")
     grain = BUCKET_SECONDS[size]
-    starts = bucket_starts(connection, monitor.id, bounds, grain, request)
-    by_start = {}
-    if starts.items:
-        shown = overlap(bounds, (starts.items[0], starts.items[-1] + grain * SECOND))
-        by_start = grouped(sum_totals(connection, monitor.id, shown, _columns(request), grain), attrgetter("bucket"))
+    shown, next_cursor = page_of_buckets(connection, monitor.id, bounds, grain, request)
+    by_start = grouped(sum_totals(connection, monitor.id, shown, _columns(request), grain), attrgetter("bucket"))
     items = [Bucket(start=start, **_summed(monitor, by_start[start], request.group_by)) for start in sorted(by_start)]
-    return Series(items=items, next_cursor=starts.next_cursor, bucket=size)
+    return Series(items=items, next_cursor=next_cursor, bucket=size)
 
 
 def wilson_interval(passes: int, trials: int) -> tuple[float, float]:

@@ -1,7 +1,7 @@
 """Running totals of a monitor's results: writing them, and adding them up over any range of time."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct
@@ -11,7 +11,7 @@ from tracegrade.collector.tags import tag
 from tracegrade.monitors.tables import result_totals, results
 from tracegrade.store.bulk import adding, fetch_as, insert_rows
 from tracegrade.store.columns import MAX_INTEGER
-from tracegrade.store.paging import Page, PageRequest, fetch_page
+from tracegrade.store.paging import PageRequest, cursor_at, position_of
 from tracegrade.store.times import BUCKET_SECONDS, SECOND, Bounds, overlap, within
 
 GROUP_COLUMNS = ("evaluator", "status", "reason", "agent", "model", "version", "environment")
@@ -136,15 +136,19 @@ def stretches_with(
     return inside(_GRAINS[:-1], *bounds)
 
 
-def bucket_starts(
+def page_of_buckets(
     connection: Connection, monitor_id: int, bounds: Bounds, grain: int, request: PageRequest
-) -> Page[int]:
-    """Oldest first, the buckets that have results and touch the range."""
-    low, high = bounds
-    totals = result_totals.c
-    query = select(totals.start_time).where(totals.monitor_id == monitor_id, totals.grain == grain, totals.results > 0)
-    query = query.where(*within(totals.start_time, low and _floor(low, grain), high)).group_by(totals.start_time)
-    return fetch_page(connection, query, [totals.start_time], request, itemgetter(0), descending=False)
+) -> tuple[Bounds, str | None]:
+    """The part of the range that a page of buckets with results covers, oldest first, and the next page's cursor."""
+    start, size = result_totals.c.start_time, grain * SECOND
+    after = [(min(last + size, MAX_INTEGER), None) for last in position_of(request, [start])]
+    low, high = overlap(bounds, *after)
+    own = (result_totals.c.monitor_id == monitor_id, result_totals.c.grain == grain, result_totals.c.results > 0)
+    starts = select(start).where(*own, *within(start, _floor(low, grain), high)).group_by(start).order_by(start)
+    match connection.scalars(starts.offset(request.limit - 1).limit(2)).all():
+        case [last, _]:
+            return (low, last + size), cursor_at([last])
+    return (low, high), None
 
 
 def time_span(connection: Connection, monitor_id: int, bounds: Bounds) -> int:

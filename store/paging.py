@@ -50,7 +50,7 @@ def fetch_page(
         rows += connection.execute(ordered.where(*beyond).add_columns(*positions).limit(room)).all()
         if len(rows) > request.limit:
             break
-    next_cursor = _encode(rows[-2][-len(order) :]) if len(rows) > request.limit else None
+    next_cursor = cursor_at(rows[-2][-len(order) :]) if len(rows) > request.limit else None
     return Page(items=[build(row) for row in rows[: request.limit]], next_cursor=next_cursor)
 
 
@@ -64,10 +64,10 @@ def page_by_name(items: Sequence[Item], name: Callable[[Item], str], request: Pa
     after = _decode(request.cursor, [str])[0] if request.cursor else ""
     rest = sorted((item for item in items if name(item) > after), key=name)
     shown = rest[: request.limit]
-    return Page(items=shown, next_cursor=_encode([name(shown[-1])]) if len(rest) > len(shown) else None)
+    return Page(items=shown, next_cursor=cursor_at([name(shown[-1])]) if len(rest) > len(shown) else None)
 
 
-def _encode(position: Sequence[Any]) -> str:
+def cursor_at(position: Sequence[Any]) -> str:
     return base64.urlsafe_b64encode(to_json(list(position))).decode().rstrip("=")
 
 

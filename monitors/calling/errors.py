@@ -11,8 +11,6 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from urllib.parse import urlsplit
 
-import httpx
-
 from tracegrade.evaluators.outcomes import Failure
 from tracegrade.monitors.calling.refusal import Refusal, read_refusal
 from tracegrade.monitors.provider import OLLAMA_ROUTES, Provider, route_of
@@ -38,6 +36,8 @@ _QUOTED_CHARACTERS = 600
 
 
 def failure_of(error: Exception, provider: Provider, prompt: str, sent: bool, scrub: Callable[[str], str]) -> Failure:
+    import httpx
+
     def quoted(text: str) -> str:
         return " ".join(scrub(text).partition("\nTraceback")[0][:_QUOTED_CHARACTERS].split())
 
@@ -113,6 +113,8 @@ def _address_advice(provider: Provider) -> str:
 
 
 def _network_trouble(causes: list[BaseException]) -> str | None:
+    import httpx
+
     for cause in reversed(causes):
         if isinstance(cause, socket.gaierror):
             return "Its host name was not found in DNS. Check the server's network, and the spelling of any api_base."
@@ -128,6 +130,8 @@ def _network_trouble(causes: list[BaseException]) -> str | None:
 
 
 def _refusal_in(error: Exception) -> Refusal | None:
+    import httpx
+
     for cause in reversed(_causes(error)):
         if isinstance(cause, httpx.HTTPStatusError):
             response = cause.response

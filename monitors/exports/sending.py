@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-import httpx
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 from sqlalchemy import Connection, exists, select
@@ -70,6 +69,8 @@ class EventSender:
     def _post(self, destination: Any, body: bytes) -> Reply:
         if not (secrets := stored_secrets(self.vault, destination)):
             return UNREADABLE
+        import httpx
+
         url = httpx.URL(secrets["url"])
         url = url.copy_with(path="/v1/logs") if url.path == "/" else url
         return self.poster.post(str(url), secrets["headers"] | _HEADERS, gzip.compress(body, 1), self.clock())

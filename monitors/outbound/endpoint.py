@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-import httpx
 from pydantic import BaseModel, Field, SecretStr, field_validator
 from sqlalchemy import ColumnElement, Connection, Table, select
 
@@ -30,6 +29,8 @@ class EndpointEdit(Definition):
     @field_validator("url")
     @classmethod
     def _can_be_posted_to(cls, secret: SecretStr | None) -> SecretStr | None:
+        import httpx
+
         if secret is not None:
             try:
                 url = httpx.URL(secret.get_secret_value())
@@ -134,6 +135,8 @@ def edited_secrets(vault: Vault, row: Any, edit: EndpointEdit) -> dict[str, Any]
 
 
 def _sealed(vault: Vault, secrets: Mapping[str, Any]) -> dict[str, Any]:
+    import httpx
+
     if "url" not in secrets:
         raise Invalid("url", "This field is required.")
     whole = {"headers": {}, **secrets}

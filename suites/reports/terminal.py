@@ -6,8 +6,6 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from rich.cells import cell_len, set_cell_size
-from rich.console import Console
-from rich.text import Text
 
 from tracegrade.evaluators.rules.wording import counted
 from tracegrade.store.bulk import grouped
@@ -40,6 +38,9 @@ class Line(NamedTuple):
 
 
 def print_report(report: Report) -> None:
+    from rich.console import Console  # not in the server, which wants only the layout
+    from rich.text import Text
+
     console = Console()
     layout = Layout(min(max(console.width, _WIDTHS[0]), _WIDTHS[-1]))
     for line in layout.report(report):

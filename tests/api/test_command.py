@@ -66,8 +66,9 @@ def test_heavy_libraries_load_only_where_they_are_used():
         return set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
 
     assert not loaded("tracegrade.api.cli.main") & {"sqlalchemy", "pydantic", "grpc"}
-    assert "litellm" not in loaded("tracegrade.api.server")
-    assert not loaded("tracegrade.api.child, tracegrade.monitors.worker") & {"litellm", "fastapi", "grpc"}
+    assert not loaded("tracegrade.api.server") & {"litellm", "httpx"}
+    worker = "tracegrade.api.child, tracegrade.monitors.worker, tracegrade.monitors.exports.sending"
+    assert not loaded(worker) & {"litellm", "fastapi", "grpc", "httpx"}
 
 
 def test_reindex_applies_a_new_setting_to_old_traces_and_scores_nothing_again(tmp_path, database_url):
