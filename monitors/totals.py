@@ -5,7 +5,7 @@ from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import BigInteger, Connection, case, cast, func, null, select
+from sqlalchemy import BigInteger, ColumnElement, Connection, case, cast, func, null, select
 
 from tracegrade.collector.tags import tag
 from tracegrade.monitors.tables import result_totals, results
@@ -116,15 +116,21 @@ def sum_totals(
         yield from fetch_as(connection, query, Total)
 
 
+def counting(monitor_id: int, wanted: Mapping[str, Any]) -> list[ColumnElement[bool]]:
+    """The monitor's totals that count a result with these values, of `GROUP_COLUMNS` and `passed`."""
+    totals = result_totals.c
+    kind = [totals[name] == value for name, value in wanted.items() if name != "passed"]
+    if "passed" in wanted:
+        kind += [totals.status == "scored", totals.passes > 0 if wanted["passed"] else totals.passes < totals.results]
+    return [totals.monitor_id == monitor_id, totals.results > 0, *kind]
+
+
 def stretches_with(
     connection: Connection, monitor_id: int, wanted: Mapping[str, Any], bounds: tuple[int, int]
 ) -> Iterator[tuple[int, int]]:
     """Newest first, the parts of the range that may have results with these values, each within one hour."""
     totals = result_totals.c
-    kind = [totals[name] == value for name, value in wanted.items() if name != "passed"]
-    if "passed" in wanted:
-        kind += [totals.status == "scored", totals.passes > 0 if wanted["passed"] else totals.passes < totals.results]
-    starts = select(totals.start_time).where(totals.monitor_id == monitor_id, totals.results > 0, *kind)
+    starts = select(totals.start_time).where(*counting(monitor_id, wanted))
 
     def inside(grains: Sequence[int], low: int, high: int) -> Iterator[tuple[int, int]]:
         grain, *finer = grains
@@ -143,7 +149,7 @@ def page_of_buckets(
     start, size = result_totals.c.start_time, grain * SECOND
     after = [(min(last + size, MAX_INTEGER), None) for last in position_of(request, [start])]
     low, high = overlap(bounds, *after)
-    own = (result_totals.c.monitor_id == monitor_id, result_totals.c.grain == grain, result_totals.c.results > 0)
+    own = (*counting(monitor_id, {}), result_totals.c.grain == grain)
     starts = select(start).where(*own, *within(start, _floor(low, grain), high)).group_by(start).order_by(start)
     match connection.scalars(starts.offset(request.limit - 1).limit(2)).all():
         case [last, _]:

@@ -11,7 +11,7 @@ from tracegrade.monitors.definition import AlertRule
 from tracegrade.monitors.monitor import Monitor, select_monitors
 from tracegrade.monitors.provider_health import health_of
 from tracegrade.monitors.tables import NOT_PASSED, result_totals, results
-from tracegrade.monitors.totals import SCORE_UNITS, sum_totals
+from tracegrade.monitors.totals import SCORE_UNITS, counting, sum_totals
 from tracegrade.store.database import Database
 from tracegrade.store.times import MINUTE, SECOND, spelt_duration
 
@@ -90,8 +90,8 @@ def _latest_score(connection: Connection, monitor: Monitor, evaluator: str, sinc
     totals = result_totals.c
     minute = connection.scalar(
         select(func.max(totals.start_time))
-        .where(totals.monitor_id == monitor.id, totals.grain == 60, totals.start_time > since - MINUTE)
-        .where(totals.evaluator == evaluator, totals.status == "scored", totals.results > 0)
+        .where(totals.grain == 60, totals.start_time > since - MINUTE)
+        .where(*counting(monitor.id, {"evaluator": evaluator, "status": "scored"}))
     )
     if minute is None:
         raise _Undecided

@@ -18,9 +18,10 @@ from tracegrade.monitors.monitor import monitor_named
 from tracegrade.monitors.result import Result
 from tracegrade.monitors.scores import RESULTS
 from tracegrade.monitors.tables import NOT_PASSED, result_totals, results
+from tracegrade.monitors.totals import counting
 from tracegrade.store.bulk import one_of
 from tracegrade.store.columns import MAX_INTEGER
-from tracegrade.store.times import MINUTE, TimeRange
+from tracegrade.store.times import MINUTE, TimeRange, overlap
 
 _ID_BITS = 63
 _HOUR = 60 * MINUTE
@@ -80,8 +81,7 @@ def _spread(connection: Connection, source: Any, passed: bool, period: TimeRange
     """
     if (hours := _hours_with(connection, source, passed)) is None:
         return
-    low, high = period.bounds()
-    start, end = max(hours[0], low or 0), hours[1] if high is None else min(hours[1], high)
+    start, end = overlap(hours, period.bounds())
     query = _unlabelled(source, passed)
     forward = query.where(_POSITION >= _BOUND, results.c.start_time < end).order_by(*_POSITION.clauses)
     backward = query.where(_POSITION < _BOUND, results.c.start_time >= start)
@@ -117,11 +117,7 @@ def _hours_with(connection: Connection, source: Any, passed: bool) -> tuple[int,
     """From the totals, so that no search goes through all the results for a kind that they do not have."""
     totals = result_totals.c
     query = select(func.min(totals.start_time), func.max(totals.start_time)).where(
-        totals.monitor_id == source.monitor_id,
-        totals.grain == 3600,
-        totals.evaluator == source.name,
-        totals.status == "scored",
-        totals.passes > 0 if passed else totals.passes < totals.results,
+        totals.grain == 3600, *counting(source.monitor_id, {"evaluator": source.name, "passed": passed})
     )
     first, last = connection.execute(query).one()
     return None if first is None else (first, min(last + _HOUR, MAX_INTEGER))
